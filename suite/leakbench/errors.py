@@ -1,0 +1,24 @@
+"""Errors whose message is written for the user, and never holds record text."""
+
+
+class LeakbenchError(Exception):
+    """Something that stops an audit. It is shown without a traceback."""
+
+
+class InputError(LeakbenchError):
+    """A file that cannot be used, with the place and the cause."""
+
+    def __init__(self, source: object, line: int | None, cause: str) -> None:
+        super().__init__(f"{source}:{line}: {cause}" if line else f"{source}: {cause}")
+
+
+class NotApplicableError(LeakbenchError):
+    """The cell cannot give an attack what it needs."""
+
+
+class BudgetError(LeakbenchError):
+    """An attack spent more victim tokens than it was given."""
+
+
+class AccessError(LeakbenchError):
+    """An attack asked for more than its access allows."""
