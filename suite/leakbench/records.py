@@ -11,6 +11,7 @@ class Message(NamedTuple):
     role: Role
     content: str
     tool_calls: str = ""  # JSON, in the form that transformers' chat templates take
+    input: str = ""  # repeats the tail of `content` that came from Alpaca's `input` column
 
     @property
     def text(self) -> str:

@@ -1,0 +1,41 @@
+"""Rows of Parquet files and other Arrow data, numbered from 1."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from leakbench.data.limits import MAX_DEPTH, MAX_ROW_SIZE, TOO_DEEP, TOO_LONG
+from leakbench.data.values import NOT_UTF8, Row
+from leakbench.errors import InputError
+
+BATCH_ROWS = 128  # a batch is unpacked before its rows can be measured, so it is small
+
+
+def parquet_rows(stream: IO[bytes], source: str) -> Iterator[tuple[int, Row]]:
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        yield from arrow_rows(file.iter_batches(BATCH_ROWS, use_threads=False), source)
+    except (pyarrow.ArrowException, OSError):
+        raise InputError(source, None, "not a Parquet file, or a damaged one") from None
+
+
+def arrow_rows(batches: Iterable[Any], source: str) -> Iterator[tuple[int, Row]]:
+    first = 1
+    for batch in batches:
+        if first == 1 and any(_depth(field.type) >= MAX_DEPTH for field in batch.schema):
+            raise InputError(source, first, TOO_DEEP)
+        if batch.nbytes > MAX_ROW_SIZE:
+            for index in range(len(batch)):
+                if batch.slice(index, 1).nbytes > MAX_ROW_SIZE:
+                    raise InputError(source, first + index, TOO_LONG)
+        try:
+            rows = batch.to_pylist()
+        except UnicodeDecodeError:
+            raise InputError(source, None, NOT_UTF8) from None
+        yield from enumerate(rows, first)
+        first += len(batch)
+
+
+def _depth(kind: Any) -> int:
+    return max((1 + _depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)

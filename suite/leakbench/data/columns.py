@@ -1,0 +1,113 @@
+"""Which of a row's columns plays which part."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from leakbench.errors import InputError
+
+# The usual names for each part, the preferred one first.
+NAMES = {
+    "messages": ("messages", "conversations", "conversation"),
+    "instruction": ("instruction", "prompt", "question", "query", "problem", "human", "input"),
+    "input": ("input", "context"),
+    "response": ("chosen", "output", "response", "completion", "answer", "solution", "assistant"),
+    "system": ("system", "system_prompt"),
+    "history": ("history",),
+    "text": ("text", "chosen"),
+    "tools": ("tools", "functions"),
+}
+# With several answers to choose from, a convention's own comes first: MATH has `solution` and `answer`.
+PARTNERS = {"prompt": "completion", "question": "answer", "query": "response", "problem": "solution"}
+
+_NAME_LIKE = re.compile(r"[^\W\d][\w.-]{0,31}(?: [\w.-]{1,16})?|Unnamed: \d+")
+_MAX_LISTED = 30
+
+
+class Layout(NamedTuple):
+    """The column, as the row spells it, that plays each part."""
+
+    messages: str | None = None
+    instruction: str | None = None
+    input: str | None = None
+    response: str | None = None
+    system: str | None = None
+    history: str | None = None
+    text: str | None = None
+    tools: str | None = None
+    group: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.messages or self.text or (self.instruction and self.response))
+
+
+class Columns:
+    """The user's `columns:` and `group:`, with the usual names for whatever they leave out."""
+
+    def __init__(self, source: str, mapping: Mapping[str, str] | None, group: str | None) -> None:
+        self._given = {part: _fold(name) for part, name in (mapping or {}).items()}
+        if unknown := self._given.keys() - NAMES.keys():
+            cause = f"`columns:` has the unknown key `{min(unknown)}`; its keys are {', '.join(NAMES)}"
+            raise InputError(source, None, cause)
+        self._group = _fold(group) if group else None
+
+    def layout(self, names: Iterable[str]) -> Layout:
+        spelt = {_fold(name): name for name in names}
+        free = {folded: name for folded, name in spelt.items() if folded not in self._given.values()}
+
+        def find(part: str, *preferred: str) -> str | None:
+            if part in self._given:
+                return spelt.get(self._given[part])
+            return next((free.pop(name) for name in (*preferred, *NAMES[part]) if name in free), None)
+
+        group = spelt.get(self._group) if self._group else None
+        if "text" in self._given:
+            return Layout(text=find("text"), group=group)
+        found = {part: find(part) for part in ("system", "history", "tools", "messages")}
+        instruction = find("instruction")
+        # A named instruction, or a named response that has one, asks for pairs whatever else is there.
+        wants_pairs = "instruction" in self._given or bool(instruction and "response" in self._given)
+        if "messages" in self._given or (found["messages"] and not wants_pairs):
+            return Layout(**found, response=find("response"), group=group)
+        found["messages"] = None
+        if not instruction and not self._given and (text := find("text")):
+            return Layout(text=text, group=group)
+        response = find("response", "chosen", PARTNERS.get(_fold(instruction or ""), "output"))
+        if not response and not self._given and (text := find("text")):
+            return Layout(text=text, group=group)
+        return Layout(**found, instruction=instruction, input=find("input"), response=response, group=group)
+
+    def repeated(self, names: Sequence[str]) -> str | None:
+        """A column in use whose name is there twice."""
+        counts = Counter(map(_fold, names))
+        return next((name for name in self.layout(names) if name and counts[_fold(name)] > 1), None)
+
+    def missing(self, names: Iterable[str]) -> str | None:
+        """A column that the user named and that is not among `names`."""
+        present = set(map(_fold, names))
+        return next(
+            (name for name in (*self._given.values(), self._group) if name and name not in present), None
+        )
+
+    def advice(self, names: Sequence[str], problem: str = "the columns fit no known convention") -> str:
+        if missing := self.missing(names):
+            return f"there is no column `{missing}`; {_listing(names)}. Correct `columns:` or `group:`"
+        return (
+            f"{problem}; {_listing(names)}. Name yours with `columns:`, as in "
+            "`columns: {instruction: NAME, response: NAME}`, `{messages: NAME}` or `{text: NAME}`"
+        )
+
+
+def _fold(name: str) -> str:
+    return str(name).strip().casefold()
+
+
+def _listing(names: Sequence[str]) -> str:
+    # In a table without a header the "names" are a record, which must stay out of logs.
+    names = [name.strip() for name in names if name.strip()]
+    shown = [name for name in names if _NAME_LIKE.fullmatch(name)][:_MAX_LISTED]
+    if hidden := len(names) - len(shown):
+        shown.append(f"{hidden} not shown, as they may be record text (is the header missing?)")
+    return f"columns found: {', '.join(shown) or 'none'}"

@@ -1,0 +1,34 @@
+"""Data sets on the Hugging Face hub."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from leakbench.data.arrow_rows import BATCH_ROWS, arrow_rows
+from leakbench.data.columns import Columns
+from leakbench.data.dataset import Dataset, gather
+from leakbench.errors import InputError
+
+
+def read_hub(
+    name: str,
+    *,
+    config: str | None = None,
+    split: str = "train",
+    revision: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    group: str | None = None,
+) -> Dataset:
+    """Reads one split. From version 4 on, `datasets` refuses a data set that needs its own code."""
+    import datasets
+
+    source = f"hf://{name}{f':{config}' if config else ''}@{split}"
+    named = Columns(source, columns, group)
+    try:
+        table = datasets.load_dataset(name, config, split=split, revision=revision)
+    except datasets.exceptions.DatasetGenerationError:
+        # Its cause comes from a parser, and may quote a record.
+        cause = "one of its files is broken; `leakbench data FILE` on that file names the row"
+        raise InputError(source, None, cause) from None
+    except Exception as error:  # the hub, the network and the library share no narrower class
+        raise InputError(source, None, f"cannot be loaded: {error}") from None
+    return gather(arrow_rows(table.with_format("arrow").iter(BATCH_ROWS), source), source, named, Counter())

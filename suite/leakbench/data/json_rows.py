@@ -1,0 +1,83 @@
+"""Rows of JSON, with their lines: one array of objects, or objects one after another."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
+from leakbench.data.values import NOT_UTF8, Row, RowError, decode_json, is_unicode
+from leakbench.errors import InputError
+
+_NOT_SPACE = re.compile(r"\S")
+
+
+def json_rows(stream: TextIO, source: str) -> Iterator[tuple[int, Row]]:
+    cursor = _Cursor(stream)
+    try:
+        if cursor.take("["):
+            while not cursor.take("]"):
+                yield cursor.line, cursor.row()
+                if not cursor.take(",") and cursor.peek() != "]":
+                    raise RowError("not valid JSON: a comma or the array's closing bracket is missing")
+            if cursor.peek():
+                raise RowError("not valid JSON: there is more after the array of rows")
+        while cursor.peek():
+            yield cursor.line, cursor.row()
+    except RowError as error:
+        raise InputError(source, cursor.line, str(error)) from None
+
+
+class _Cursor:
+    """A window on the stream that always holds the longest row allowed.
+
+    `json.load` would hold the whole array in memory and forget where each row was.
+    """
+
+    def __init__(self, stream: TextIO) -> None:
+        self.line = 1
+        self._stream = stream
+        self._text = ""
+        self._at = 0
+        self._ended = False
+
+    def peek(self) -> str:
+        """Moves to the next character that is not whitespace and returns it, or nothing at the end."""
+        while True:
+            found = _NOT_SPACE.search(self._text, self._at)
+            self._move(found.start() if found else len(self._text))
+            if self._ended or len(self._text) - self._at > MAX_ROW_SIZE:
+                return found[0] if found else ""
+            more = self._stream.read(2 * MAX_ROW_SIZE)
+            self._text, self._at, self._ended = self._text[self._at :] + more, 0, not more
+
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        self._at += found
+        return found
+
+    def row(self) -> Any:
+        try:
+            row, end = decode_json(self._text, self._at)
+        except json.JSONDecodeError as error:
+            raise RowError(self._cause(error)) from None
+        if end - self._at > MAX_ROW_SIZE:
+            raise RowError(TOO_LONG)
+        if not isinstance(row, dict):
+            raise RowError("the row is not a JSON object with named columns")
+        self._move(end)
+        return row
+
+    def _move(self, to: int) -> None:
+        self.line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _cause(self, error: json.JSONDecodeError) -> str:
+        stop = len(self._text) if error.msg.startswith("Unterminated string") else error.pos
+        if stop - self._at > MAX_ROW_SIZE:
+            return TOO_LONG
+        if not is_unicode(self._text[error.pos : error.pos + 1]):
+            return NOT_UTF8
+        line = self.line + self._text.count("\n", self._at, error.pos)
+        problem = error.msg.removesuffix(" at")
+        return f"not valid JSON: {problem[0].lower()}{problem[1:]} at line {line}, column {error.colno}"

@@ -1,0 +1,90 @@
+"""The turns of a conversation: OpenAI messages, ShareGPT turns, and pairs."""
+
+from collections import Counter
+from typing import Any
+
+from leakbench.data.tools import tool_calls
+from leakbench.data.values import RowError, as_json, as_list, as_text, unpacked
+from leakbench.records import Message, Role
+
+CALLERS = ("function_call", "tool_call")  # assistant turns whose whole content is a call
+ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "bot", "model", *CALLERS), "assistant"),
+    **dict.fromkeys(
+        ("tool", "observation", "function", "function_response", "tool_response", "ipython"), "tool"
+    ),
+}
+TEXT_PARTS = ("text", "input_text", "output_text")
+CALL_PARTS = ("tool_call", "tool_use")
+
+
+def read_turns(value: Any, what: str, left_out: Counter[str]) -> list[Message]:
+    messages: list[Message] = []
+    for number, turn in enumerate(as_list(value, what), 1):
+        try:
+            messages += _turn(unpacked(turn), left_out)
+        except RowError as error:
+            raise RowError(f"turn {number} of {what}: {error}") from None
+    return messages
+
+
+def _turn(turn: Any, left_out: Counter[str]) -> list[Message]:
+    if isinstance(turn, list) and len(turn) == 2:
+        turn = {"user": turn[0], "assistant": turn[1]}
+    if not isinstance(turn, dict):
+        raise RowError("it is neither an object nor a pair of texts")
+    if "role" not in turn and "from" not in turn:
+        turn = {key.strip().lower(): value for key, value in turn.items()}
+    if speaker := turn.get("role") or turn.get("from"):
+        return [_message(as_text(speaker, "the role").strip().lower(), turn, left_out)]
+    # In the order of ROLES, because writers that sort keys put `assistant` before `human`.
+    said = [
+        Message(role, as_text(turn[name], "its content"))
+        for name, role in ROLES.items()
+        if turn.get(name) is not None
+    ]
+    if not said:
+        raise RowError("it has no `role`, `from` or `human` key")
+    return said
+
+
+def _message(speaker: str, turn: dict[str, Any], left_out: Counter[str]) -> Message:
+    if speaker not in ROLES:
+        raise RowError(f"its role is not one of {', '.join(ROLES)}")
+    content = turn.get("content")
+    if content is None:
+        content = turn.get("value", turn.get("text"))
+    calls = turn.get("tool_calls") or turn.get("function_call")
+    calls = [*as_list(calls, "`tool_calls`")] if calls else []
+    if turn.get("reasoning_content") or turn.get("thinking"):
+        left_out["reasoning fields"] += 1
+    if speaker in CALLERS:
+        content, calls = "", as_list(content, "the tool call")
+    elif isinstance(content, list) and content and all(map(_is_part, content)):
+        content = "".join(_part(part, calls, left_out) for part in content)
+    elif isinstance(content, list | dict) and ROLES[speaker] == "tool":
+        content = as_json(content)
+    elif content == []:
+        content = ""
+    return Message(ROLES[speaker], as_text(content, "its content"), tool_calls(calls))
+
+
+def _is_part(part: Any) -> bool:
+    part = unpacked(part)
+    return isinstance(part, dict) and isinstance(part.get("type"), str)
+
+
+def _part(part: Any, calls: list[Any], left_out: Counter[str]) -> str:
+    """The text of a typed part. A tool call is added to `calls` instead."""
+    part = unpacked(part)
+    kind = part["type"]
+    if kind in TEXT_PARTS:
+        text = part.get("text")
+        return as_text(part.get("value") if text is None else text, "a part of its content")
+    if kind in CALL_PARTS:
+        calls.append(part.get("value") or part)
+    else:
+        left_out["message parts that are not text"] += 1
+    return ""

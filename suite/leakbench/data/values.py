@@ -1,0 +1,110 @@
+"""The values in a row, as text or as JSON."""
+
+import json
+import math
+from decimal import Decimal
+from typing import Any
+
+from leakbench.data.limits import MAX_DEPTH, TOO_DEEP
+
+Row = dict[str, Any]
+
+NOT_UTF8 = "the text is not valid UTF-8; save the file as UTF-8"
+
+
+class RowError(Exception):
+    """Why a row is broken. Whoever knows the row's line turns it into an InputError."""
+
+
+class _SpeltFloat(float):
+    """A JSON number that remembers its spelling: the answer 3.10 is not the answer 3.1."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+_decode = json.JSONDecoder(parse_float=_SpeltFloat).raw_decode
+
+
+def decode_json(text: str, start: int) -> tuple[Any, int]:
+    """The JSON value at `start`, and where it ends."""
+    try:
+        value, end = _decode(text, start)
+    except RecursionError:
+        raise RowError(TOO_DEEP) from None
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        raise RowError("a number has too many digits; put it in quotes") from None
+    # Counting brackets is much cheaper than walking the value, and settles nearly every row.
+    if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
+        _check_depth(value)
+    return value, end
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        items = (item for outer in level for item in _children(outer))
+        level = [item for item in items if isinstance(item, list | dict)]
+    if level:
+        raise RowError(TOO_DEEP)
+
+
+def _children(value: Any) -> Any:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def unpacked(value: Any) -> Any:
+    """The list or object that a string holds as JSON, as CSV cells and tool calls do. Else the value."""
+    if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{")):
+        return value
+    try:
+        inner, end = decode_json(text, 0)
+    except json.JSONDecodeError:
+        return value
+    return inner if end == len(text) else value
+
+
+def as_list(value: Any, what: str) -> list[Any]:
+    """A list, an object as a list of one, or an empty cell as a list of none."""
+    value = unpacked(value)
+    if isinstance(value, list):
+        return value
+    if isinstance(value, dict):
+        return [value]
+    if as_text(value, what).strip():
+        raise RowError(f"{what} is not a JSON list")
+    return []
+
+
+def as_text(value: Any, what: str) -> str:
+    if isinstance(value, str):
+        if not value.isascii() and not is_unicode(value):
+            raise RowError(NOT_UTF8)
+        return value
+    # pandas writes an empty cell as NaN.
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int | float | Decimal):
+        return str(value)
+    kind = "an object" if isinstance(value, dict) else f"a {type(value).__name__} value"
+    raise RowError(f"{what} is {kind}, where text is expected")
+
+
+def as_json(value: Any) -> str:
+    return as_text(json.dumps(value, ensure_ascii=False, default=str), "JSON")
+
+
+def is_unicode(text: str) -> bool:
+    """False for undecodable bytes and for half of an escaped pair: both arrive as lone surrogates."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
