@@ -5,7 +5,7 @@ import unicodedata
 from itertools import pairwise
 
 # Han and kana, which are written without spaces: each character counts as a word.
-_UNSPACED = (
+UNSPACED = (
     "\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff\uf900-\ufaff\uff66-\uff9d\U00020000-\U000323af"
 )
 _OPENING = "(\\[\u201c\u2018\u3008\u300a\u300c\u300e\u3010\uff08"
@@ -17,8 +17,8 @@ _KANA_MARKS = "\u30fc\uff70\uff9e\uff9f"  # they lengthen or voice the kana befo
 # Matches the gap between two words: whitespace, or nothing beside an unspaced character.
 _WORD_GAP = re.compile(
     rf"""(?<=\S) (?: \s++(?=\S)
-                   | (?<![{_OPENING}]) (?=[{_OPENING}]?[{_UNSPACED}])
-                   | (?<=[{_UNSPACED}{_WIDE_STOPS}{_WIDE_PAUSES}]) (?![{_KANA_MARKS}]) (?=\w) )""",
+                   | (?<![{_OPENING}]) (?=[{_OPENING}]?[{UNSPACED}])
+                   | (?<=[{UNSPACED}{_WIDE_STOPS}{_WIDE_PAUSES}]) (?![{_KANA_MARKS}]) (?=\w) )""",
     re.VERBOSE,
 )
 _SENTENCE_GAP = re.compile(

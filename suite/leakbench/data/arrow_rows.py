@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from leakbench.data.limits import MAX_DEPTH, MAX_ROW_SIZE, TOO_DEEP, TOO_LONG
-from leakbench.data.values import NOT_UTF8, Row
+from leakbench.data.values import NOT_UTF8, Row, RowError, decode_json
 from leakbench.errors import InputError
 
 BATCH_ROWS = 128  # a batch is unpacked before its rows can be measured, so it is small
@@ -33,8 +33,26 @@ def arrow_rows(batches: Iterable[Any], source: str) -> Iterator[tuple[int, Row]]
             rows = batch.to_pylist()
         except UnicodeDecodeError:
             raise InputError(source, None, NOT_UTF8) from None
+        for field in batch.schema:
+            if "arrow.json" in str(field.type):
+                for number, row in enumerate(rows, first):
+                    try:
+                        row[field.name] = _decoded(row[field.name], field.type)
+                    except (ValueError, RowError):
+                        raise InputError(source, number, f"`{field.name}` is not valid JSON") from None
         yield from enumerate(rows, first)
         first += len(batch)
+
+
+def _decoded(value: Any, kind: Any) -> Any:
+    """`datasets` stores values of mixed types, such as text beside typed parts, as strings of JSON."""
+    if isinstance(value, dict):
+        return {key: _decoded(item, kind.field(key).type) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_decoded(item, kind.field(0).type) for item in value]
+    if value is not None and getattr(kind, "extension_name", None) == "arrow.json":
+        return decode_json(value.strip(), 0)[0]
+    return value
 
 
 def _depth(kind: Any) -> int:

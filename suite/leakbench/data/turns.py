@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from leakbench.data.tools import tool_calls
-from leakbench.data.values import RowError, as_json, as_list, as_text, unpacked
+from leakbench.data.values import RowError, as_json, as_list, as_text
 from leakbench.records import Message, Role
 
 CALLERS = ("function_call", "tool_call")  # assistant turns whose whole content is a call
@@ -24,7 +24,7 @@ def read_turns(value: Any, what: str, left_out: Counter[str]) -> list[Message]:
     messages: list[Message] = []
     for number, turn in enumerate(as_list(value, what), 1):
         try:
-            messages += _turn(unpacked(turn), left_out)
+            messages += _turn(turn, left_out)
         except RowError as error:
             raise RowError(f"turn {number} of {what}: {error}") from None
     return messages
@@ -72,13 +72,11 @@ def _message(speaker: str, turn: dict[str, Any], left_out: Counter[str]) -> Mess
 
 
 def _is_part(part: Any) -> bool:
-    part = unpacked(part)
     return isinstance(part, dict) and isinstance(part.get("type"), str)
 
 
 def _part(part: Any, calls: list[Any], left_out: Counter[str]) -> str:
     """The text of a typed part. A tool call is added to `calls` instead."""
-    part = unpacked(part)
     kind = part["type"]
     if kind in TEXT_PARTS:
         text = part.get("text")

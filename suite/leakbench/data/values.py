@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -91,7 +92,7 @@ def as_text(value: Any, what: str) -> str:
         return ""
     if isinstance(value, bool):
         return json.dumps(value)
-    if isinstance(value, int | float | Decimal):
+    if isinstance(value, int | float | Decimal | date):
         return str(value)
     kind = "an object" if isinstance(value, dict) else f"a {type(value).__name__} value"
     raise RowError(f"{what} is {kind}, where text is expected")

@@ -1,0 +1,138 @@
+"""Checks that the held-out records are a fair control: not members in disguise, and not unlike them."""
+
+import random
+import re
+import string
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import NormalDist
+
+from leakbench.records import Record
+from leakbench.segment import UNSPACED, normalise
+
+NEAR_SHARE = 0.6  # of a record's distinctive phrases, found in one member
+MIN_SHARED = 6  # phrases; fewer are shared by chance
+# A phrase that a twentieth of all records hold, within these bounds, is template wording or a greeting.
+MIN_COMMON, MAX_COMMON = 4, 20
+
+BLIND_ALARM = 0.6  # the groups can be told apart when the interval lies above this
+BLIND_CONFIDENCE = 0.99
+FOLDS = 5
+MAX_BLIND_TEXTS = 1000  # of each group
+MAX_BLIND_CHARACTERS = 1000  # of each text; its length counts in full
+
+Phrase = tuple[bytes, bytes, bytes]
+
+_PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_WIDE_PUNCTUATION = re.compile("[\u00a1\u00ab\u00bb\u00bf\u2010-\u2027\u3001-\u3003\u3008-\u3011]")
+_UNSPACED_CHARACTER = re.compile(f"([{UNSPACED}])")
+
+
+def without_members(held_out: Sequence[Record], members: Sequence[Record]) -> list[Record]:
+    """The held-out records that are neither a copy nor a near-duplicate of a member.
+
+    A copy has the same words, leaving aside letter case, punctuation and the system prompt. A
+    near-duplicate has `NEAR_SHARE` of its distinctive three-word phrases, or of those of its answers, in one
+    member. Only the held-out records are indexed; the members are read once.
+    """
+    if not held_out:
+        return []
+    texts = [_words(record.text) for record in held_out]
+    common = min(max((len(held_out) + len(members)) // 20, MIN_COMMON), MAX_COMMON)
+    counts = Counter(phrase for words in texts for phrase in set(_phrases(words)))
+    distinctive = {phrase for phrase, count in counts.items() if count < common}
+    holders: dict[Phrase, list[int]] = {phrase: [] for phrase in distinctive}
+    uncopied = {b" ".join(words) for words in texts}
+
+    for index, member in enumerate(members):
+        words = _words(member.text)
+        uncopied.discard(b" ".join(words))
+        for phrase in distinctive.intersection(_phrases(words)):
+            holders[phrase].append(index)
+            if counts[phrase] + len(holders[phrase]) >= common:
+                distinctive.remove(phrase)
+
+    def near_a_member(phrases: Iterable[Phrase]) -> bool:
+        own = distinctive.intersection(phrases)
+        shared = Counter(index for phrase in own for index in holders[phrase])
+        return max(shared.values(), default=0) >= max(NEAR_SHARE * len(own), MIN_SHARED)
+
+    return [
+        record
+        for record, words in zip(held_out, texts, strict=True)
+        if b" ".join(words) in uncopied
+        and not near_a_member(_phrases(words))
+        and not near_a_member(phrase for pair in record.pairs() for phrase in _phrases(_words(pair.response)))
+    ]
+
+
+def _words(text: str) -> list[bytes]:
+    # As bytes, because this runs on every member and `bytes.translate` is many times faster than a pattern.
+    if not text.isascii():
+        text = " ".join(_UNSPACED_CHARACTER.split(_WIDE_PUNCTUATION.sub(" ", normalise(text))))
+    return text.casefold().encode().translate(_PUNCTUATION).split()
+
+
+def _phrases(words: list[bytes]) -> Iterator[Phrase]:
+    return zip(words, words[1:], words[2:], strict=False)
+
+
+def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tuple[float, float, float]:
+    """How well a classifier that never sees the victim tells the groups apart: the AUC and its interval."""
+    if min(len(members), len(held_out)) < FOLDS:
+        return 0.5, 0.0, 1.0
+    from sklearn.metrics import roc_auc_score
+
+    draw = random.Random(seed)
+    first, second = (draw.sample(group, min(len(group), MAX_BLIND_TEXTS)) for group in (members, held_out))
+    labels = [1] * len(first) + [0] * len(second)
+    auc = float(roc_auc_score(labels, _out_of_fold_scores(first + second, labels)))
+    return auc, *_auc_interval(auc, len(first), len(second))
+
+
+def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
+    import numpy as np
+    from scipy.sparse import hstack
+    from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+    from sklearn.preprocessing import scale
+
+    starts = [text[:MAX_BLIND_CHARACTERS] for text in texts]
+    # No feature is made with the labels, so one set serves every fold.
+    features = [
+        TfidfTransformer(sublinear_tf=True).fit_transform(
+            HashingVectorizer(
+                analyzer=unit,
+                ngram_range=sizes,
+                lowercase=False,
+                n_features=2**16,
+                alternate_sign=False,
+                norm=None,
+            ).transform(starts)
+        )
+        for unit, sizes in (("word", (1, 2)), ("char", (1, 3)))
+    ]
+    # At full size, chance differences in length would drown the thousands of small text features.
+    length = 0.1 * scale(np.log1p([[len(text)] for text in texts]))
+    model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", dual=True, random_state=0)
+    matrix = hstack([*features, length], format="csr")
+    return cross_val_predict(model, matrix, np.array(labels), cv=FOLDS, method="decision_function")
+
+
+def _auc_interval(auc: float, first: int, second: int) -> tuple[float, float]:
+    """Every true AUC that could have given this one, by Hanley and McNeil's variance in symmetric form.
+
+    Like Wilson's interval for a rate, it keeps its width at 0 and 1.
+    """
+    import numpy as np
+
+    true = np.linspace(0, 1, 10_001)
+    others = (first + second) / 2 - 1
+    variance = (
+        true * (1 - true) * (1 + others * ((1 - true) / (2 - true) + true / (1 + true))) / (first * second)
+    )
+    z = NormalDist().inv_cdf((1 + BLIND_CONFIDENCE) / 2)
+    # Doubled, since each text acts on the AUC twice: in its own score, and in training for the other folds.
+    plausible = true[(auc - true) ** 2 <= z**2 * 2 * variance]
+    return min(auc, float(plausible[0])), max(auc, float(plausible[-1]))
