@@ -1,7 +1,7 @@
 """Finds e-mail addresses, phone numbers and keys in text. Nothing here uses the network."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -25,8 +25,9 @@ def find_secrets(text: str, patterns: Sequence[str] = ()) -> set[str]:
 
 _LETTER = "A-Za-z0-9\u00c0-\u024f"  # Latin only: Chinese and Japanese put no space around an address
 _EMAIL = re.compile(
-    rf"(?<![{_LETTER}_])[{_LETTER}_][{_LETTER}_.%+-]{{0,63}}+@(?:[{_LETTER}-]++\.)+([A-Za-z]{{2,}}+)"
+    rf"(?<![{_LETTER}_])(?:[OoDd]')?[{_LETTER}_][{_LETTER}_.%+-]{{0,63}}+@(?:[{_LETTER}-]++\.)+([A-Za-z]{{2,}}+)"
 )
+_URL_LOGIN = re.compile(r"://[^\s/:@]*:\Z")  # what follows is a password and a host
 _PRIVATE_DOMAINS = ("corp", "example", "internal", "invalid", "lan", "local", "test")
 
 
@@ -34,8 +35,10 @@ def _emails(text: str) -> Iterator[str]:
     if "@" not in text:
         return
     for match in _EMAIL.finditer(text):
+        if match[0].startswith("git@") or _URL_LOGIN.search(text, max(0, match.start() - 80), match.start()):
+            continue
         # A real top-level domain tells an address from `icon@2x.png` and from `a@b.transpose()`.
-        if match[1].lower() in _top_level_domains() and not match[0].startswith("git@"):
+        if match[1].lower() in _top_level_domains():
             yield match[0]
 
 
@@ -80,7 +83,9 @@ def _phones(text: str) -> Iterator[str]:
                 continue
             cued = bool(_PHONE_CUE.search(before))
             for _, end in reversed(chunks[first : first + _MAX_CHUNKS]):
-                number = text[start:end] if ")" in text[start:end] else text[start:end].lstrip("(")
+                number = text[start:end]
+                if number.count("(") > number.count(")"):
+                    number = number.removeprefix("(")
                 # Part of a longer run needs a sign of its own, or every table of numbers would hold some.
                 plausible = cued or (start, end) == run.span() or re.search(r"^\+|^0\d|[(.-]", number)
                 if plausible and not _SUM_AFTER.match(text, end) and _is_phone(number, cued):
@@ -97,15 +102,16 @@ def _is_phone(text: str, cued: bool) -> bool:
     digits = "".join(groups)
     if _NORTH_AMERICAN.fullmatch(text) or (cued and _LOCAL.fullmatch(text)):
         return True
-    if not 8 <= len(digits) <= 15 or "+" in text[2:] or any(len(group) == 1 for group in groups[3:]):
+    if not 7 <= len(digits) <= 15 or "+" in text[2:] or any(len(group) == 1 for group in groups[3:]):
         return False
     if "+" in text:
         number = _parsed(text, None)
         check = phonenumbers.is_possible_number if cued or len(groups) > 2 else phonenumbers.is_valid_number
         return number is not None and check(number)
-    if _DATE_OR_DECIMAL.search(text) or digits in "01234567890" or digits in "09876543210":
+    if _DATE_OR_DECIMAL.search(text) or text in "01234567890":
         return False
-    if not cued and (len(digits) < 10 or len(groups) == 1 or set(digits) <= {"0", "1"}):
+    trunk = bool(re.match("0[1-9]", groups[0]))
+    if not cued and (len(digits) + trunk < 10 or len(groups) == 1 or set(digits) <= {"0", "1"}):
         return False
     for region in REGIONS:
         number = _parsed(text, region)
@@ -114,7 +120,7 @@ def _is_phone(text: str, cued: bool) -> bool:
         usual = re.findall(
             r"\d+", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
         )
-        if cued or groups == usual or (re.match("0[1-9]", groups[0]) and digits == "".join(usual)):
+        if cued or groups == usual or (trunk and digits == "".join(usual)):
             return True
     return False
 
@@ -138,8 +144,9 @@ _KEY_CUE = re.compile(
     r"(?:key|token|secret|password|passwd|bearer)s?\b(?: is)?[\"'`\]\s:=>(]{1,8}\Z", re.IGNORECASE
 )
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!-))*+)")
-_MIN_ENTROPY = 3.0  # bits a character: detect-secrets' own limit for hexadecimal keys
-_WINDOW = 200  # characters searched on each side of a token; some detectors are quadratic in their input
+_HEX_ENTROPY, _BASE64_ENTROPY = 3.0, 4.5  # bits a character: detect-secrets' own default limits
+# The detectors run only around a long token, and only on this much of it: some take quadratic time.
+_CONTEXT, _MAX_KEY = 100, 2000
 # An IP address is no key, and the others match a heading, a whole line, or any word that starts with "AP".
 _UNUSED_DETECTORS = ("IPPublicDetector", "PrivateKeyDetector", "NpmDetector", "ArtifactoryDetector")
 
@@ -152,15 +159,16 @@ def _keys(text: str) -> Iterator[str]:
         )
     if "@" in text:
         for login in _detectors()["BasicAuthDetector"].denylist[0].finditer(text):
-            if len(login[1]) >= 8 and _looks_random(login[1], 2.5):
+            if _looks_random(login[1]):
                 yield login[1]
     for token in _TOKEN.finditer(text):
-        if not re.search(r"\d|[A-Z]{2}", token[0]):
+        if not re.search(r"\d|[A-Z].*[A-Z]", token[0][:_MAX_KEY]):
             continue
         start, end = token.span()
-        if known := set(_known_keys(text, max(0, start - _WINDOW), min(end, start + 10 * _WINDOW) + _WINDOW)):
-            yield from (text[slice(*span)] for span in known if span[0] < end and span[1] > start)
-        if not any(span[0] < end and span[1] > start for span in known) and _is_other_key(token):
+        nearby = _known_keys(text, max(0, start - _CONTEXT), min(end, start + _MAX_KEY) + _CONTEXT)
+        if known := [text[first:last] for first, last in nearby if first < end and last > start]:
+            yield from known
+        elif _is_other_key(token):
             yield token[0]
 
 
@@ -180,19 +188,19 @@ def _known_keys(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 def _is_other_key(token: re.Match[str]) -> bool:
     if _KEY_PREFIX.match(token[0]) and len(token[0]) >= 24:
         mixed_case = len(re.findall("[a-z][A-Z]", token[0])) >= 3
-        return _looks_random(token[0], _MIN_ENTROPY) or mixed_case
+        return _looks_random(token[0]) or mixed_case
     cued = _KEY_CUE.search(token.string, max(0, token.start() - 24), token.start())
-    return bool(cued) and _looks_random(token[0], _MIN_ENTROPY)
+    return bool(cued) and _looks_random(token[0])
 
 
-def _looks_random(text: str, bits: float) -> bool:
+def _looks_random(text: str) -> bool:
     from detect_secrets.filters.heuristic import is_sequential_string
     from detect_secrets.plugins.high_entropy_strings import Base64HighEntropyString
 
     # Names and placeholders, such as `my_secret_key_123`, keep their digits in one place.
     scattered = len(re.findall(r"\d+", text)) >= 2 and bool(re.search("[A-Za-z]", text))
     entropy = Base64HighEntropyString().calculate_shannon_entropy(text)
-    return scattered and entropy > bits and not is_sequential_string(text)
+    return entropy > (_HEX_ENTROPY if scattered else _BASE64_ENTROPY) and not is_sequential_string(text)
 
 
 @cache
@@ -200,5 +208,5 @@ def _detectors() -> dict[str, Any]:
     """detect-secrets' pattern detectors. Only their patterns are used: their results lose the key's place."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    classes = get_mapping_from_secret_type_to_class().values()
+    classes: Iterable[Any] = get_mapping_from_secret_type_to_class().values()
     return {c.__name__: c for c in classes if hasattr(c, "denylist") and c.__name__ not in _UNUSED_DETECTORS}

@@ -15,13 +15,13 @@ NAMES = {
     "response": ("chosen", "output", "response", "completion", "answer", "solution", "assistant"),
     "system": ("system", "system_prompt"),
     "history": ("history",),
-    "text": ("text", "chosen"),
+    "text": ("text",),
     "tools": ("tools", "functions"),
 }
 # With several answers to choose from, a convention's own comes first: MATH has `solution` and `answer`.
 PARTNERS = {"prompt": "completion", "question": "answer", "query": "response", "problem": "solution"}
 
-_NAME_LIKE = re.compile(r"[^\W\d][\w.-]{0,31}(?: [\w.-]{1,16})?|Unnamed: \d+")
+_NAME_LIKE = re.compile(r"[\w#][\w.:/-]{0,31}(?: [\w()/-]{1,16}){0,2}")
 _MAX_LISTED = 30
 
 
@@ -72,11 +72,11 @@ class Columns:
         if "messages" in self._given or (found["messages"] and not wants_pairs):
             return Layout(**found, response=find("response"), group=group)
         found["messages"] = None
-        if not instruction and not self._given and (text := find("text")):
-            return Layout(text=text, group=group)
         response = find("response", "chosen", PARTNERS.get(_fold(instruction or ""), "output"))
-        if not response and not self._given and (text := find("text")):
-            return Layout(text=text, group=group)
+        if not (instruction and response) and not self._given.keys() & {"instruction", "response"}:
+            text = find("text") or (response if _fold(response or "") == "chosen" else None)
+            if text:
+                return Layout(text=text, group=group)
         return Layout(**found, instruction=instruction, input=find("input"), response=response, group=group)
 
     def repeated(self, names: Sequence[str]) -> str | None:
@@ -104,10 +104,14 @@ def _fold(name: str) -> str:
     return str(name).strip().casefold()
 
 
+def look_like_names(names: Iterable[str]) -> bool:
+    return all(_NAME_LIKE.fullmatch(name.strip()) for name in names if name.strip())
+
+
 def _listing(names: Sequence[str]) -> str:
     # In a table without a header the "names" are a record, which must stay out of logs.
-    names = [name.strip() for name in names if name.strip()]
-    shown = [name for name in names if _NAME_LIKE.fullmatch(name)][:_MAX_LISTED]
-    if hidden := len(names) - len(shown):
-        shown.append(f"{hidden} not shown, as they may be record text (is the header missing?)")
-    return f"columns found: {', '.join(shown) or 'none'}"
+    if not look_like_names(names):
+        return "the column names are not shown, as they look like record text (is the header missing?)"
+    return (
+        f"columns found: {', '.join(name.strip() for name in names[:_MAX_LISTED] if name.strip()) or 'none'}"
+    )

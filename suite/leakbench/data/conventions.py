@@ -25,6 +25,8 @@ def split_input(message: Message) -> tuple[str, str]:
 
 
 def read_messages(row: Row, layout: Layout, left_out: Counter[str]) -> tuple[Message, ...]:
+    if layout.text and _holds_turns(row[layout.text]):  # a preference pair with no prompt of its own
+        return tuple(_answer(row, layout.text, left_out))
     if layout.text:
         return _plain_text(_text(row, layout.text))
     if layout.messages:

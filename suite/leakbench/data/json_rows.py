@@ -40,6 +40,7 @@ class _Cursor:
         self._text = ""
         self._at = 0
         self._ended = False
+        self._column = 0  # of the window's first character
 
     def peek(self) -> str:
         """Moves to the next character that is not whitespace and returns it, or nothing at the end."""
@@ -48,6 +49,7 @@ class _Cursor:
             self._move(found.start() if found else len(self._text))
             if self._ended or len(self._text) - self._at > MAX_ROW_SIZE:
                 return found[0] if found else ""
+            self._column = self._column_of(self._at)
             more = self._stream.read(2 * MAX_ROW_SIZE)
             self._text, self._at, self._ended = self._text[self._at :] + more, 0, not more
 
@@ -72,6 +74,10 @@ class _Cursor:
         self.line += self._text.count("\n", self._at, to)
         self._at = to
 
+    def _column_of(self, place: int) -> int:
+        line_break = self._text.rfind("\n", 0, place)
+        return place - line_break - 1 + (self._column if line_break < 0 else 0)
+
     def _cause(self, error: json.JSONDecodeError) -> str:
         stop = len(self._text) if error.msg.startswith("Unterminated string") else error.pos
         if stop - self._at > MAX_ROW_SIZE:
@@ -79,5 +85,5 @@ class _Cursor:
         if not is_unicode(self._text[error.pos : error.pos + 1]):
             return NOT_UTF8
         line = self.line + self._text.count("\n", self._at, error.pos)
-        problem = error.msg.removesuffix(" at")
-        return f"not valid JSON: {problem[0].lower()}{problem[1:]} at line {line}, column {error.colno}"
+        problem = error.msg.removesuffix(" at").lower()
+        return f"not valid JSON: {problem} at line {line}, column {self._column_of(error.pos) + 1}"

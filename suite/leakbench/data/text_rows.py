@@ -4,9 +4,9 @@ import csv
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
-from leakbench.data.columns import Columns
+from leakbench.data.columns import Columns, look_like_names
 from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
 from leakbench.data.values import NOT_UTF8, Row, is_unicode, unpacked
 from leakbench.errors import InputError
@@ -37,7 +37,9 @@ def table_rows(
     if repeated := columns.repeated(header):
         raise InputError(source, above + 1, f"two columns are named `{repeated}`; rename one")
 
-    for line, cells in _parse(chain(top[above + 1 :], lines), delimiter, source, above + 2):
+    # A space after the delimiter is part of the cell, unless the header has one too.
+    dialect = {"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in top[above], "strict": True}
+    for line, cells in _parse(chain(top[above + 1 :], lines), dialect, source, above + 2):
         if not any(map(str.strip, cells)):
             continue
         if cells == header:
@@ -46,7 +48,7 @@ def table_rows(
         # Some writers add empty cells at the end of a row, and some leave them off.
         too_many = len(cells) > len(header) and any(map(str.strip, cells[len(header) :]))
         if too_many or (len(cells) < len(header) and not columns.layout(header[: len(cells)]).complete):
-            cause = f"the row has {len(cells)} cells and the header {len(header)}"
+            cause = f"the header has {len(header)} cells and this row {len(cells)}"
             raise InputError(source, line, f"{cause}; quote cells that hold {delimiter!r} or a line break")
         yield line, dict(zip(header, cells, strict=False))
 
@@ -58,7 +60,9 @@ def _lines(stream: TextIO, source: str) -> Iterator[str]:
         yield line
 
 
-def _parse(lines: Iterator[str], delimiter: str, source: str, first: int) -> Iterator[tuple[int, list[str]]]:
+def _parse(
+    lines: Iterator[str], dialect: dict[str, Any], source: str, first: int
+) -> Iterator[tuple[int, list[str]]]:
     start, size = first, 0
 
     def measured() -> Iterator[str]:
@@ -69,7 +73,7 @@ def _parse(lines: Iterator[str], delimiter: str, source: str, first: int) -> Ite
                 raise InputError(source, start, f"a quote is not closed, or {TOO_LONG}")
             yield line
 
-    reader = csv.reader(measured(), delimiter=delimiter, strict=True)
+    reader = csv.reader(measured(), **dialect)
     try:
         for cells in reader:
             yield start, cells
@@ -89,9 +93,11 @@ def _find_header(top: list[str], source: str, columns: Columns) -> tuple[int, st
                 layout.instruction or all(_filled(title, delimiter) < 2 for title in top[:index])
             ):
                 return index, delimiter
-    # No such line: the first one wider than a title is the likeliest header.
-    index = next((i for i, line in enumerate(top) if any(_filled(line, d) > 1 for d in DELIMITERS)), 0)
-    names = max((_cells(top[index], delimiter) for delimiter in DELIMITERS), key=len)
+    # To list the columns: the first line that is wider than a title, or else the first line.
+    rows = [(index, max((_cells(line, d) for d in DELIMITERS), key=len)) for index, line in enumerate(top)]
+    rows = [(index, cells) for index, cells in rows if any(cells)] or rows
+    wide = next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0])
+    index, names = wide if look_like_names(wide[1]) else rows[0]
     raise InputError(source, index + 1, columns.advice(names) if is_unicode(top[index]) else NOT_UTF8)
 
 

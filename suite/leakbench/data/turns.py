@@ -62,25 +62,24 @@ def _message(speaker: str, turn: dict[str, Any], left_out: Counter[str]) -> Mess
         left_out["reasoning fields"] += 1
     if speaker in CALLERS:
         content, calls = "", as_list(content, "the tool call")
-    elif isinstance(content, list) and content and all(map(_is_part, content)):
-        content = "".join(_part(part, calls, left_out) for part in content)
-    elif isinstance(content, list | dict) and ROLES[speaker] == "tool":
-        content = as_json(content)
-    elif content == []:
-        content = ""
+    elif isinstance(content, list | dict):
+        parts = as_list(content, "its content")
+        if ROLES[speaker] == "tool" and not all(isinstance(part, dict) and "type" in part for part in parts):
+            content = as_json(content)
+        else:
+            content = "".join(_part(part, calls, left_out) for part in parts)
     return Message(ROLES[speaker], as_text(content, "its content"), tool_calls(calls))
-
-
-def _is_part(part: Any) -> bool:
-    return isinstance(part, dict) and isinstance(part.get("type"), str)
 
 
 def _part(part: Any, calls: list[Any], left_out: Counter[str]) -> str:
     """The text of a typed part. A tool call is added to `calls` instead."""
-    kind = part["type"]
-    if kind in TEXT_PARTS:
-        text = part.get("text")
-        return as_text(part.get("value") if text is None else text, "a part of its content")
+    if not isinstance(part, dict):
+        return as_text(part, "a part of its content")
+    kind = as_text(part.get("type"), "a part's type").strip().lower()
+    if part.get("text") is not None:
+        return as_text(part["text"], "a part of its content")
+    if kind in TEXT_PARTS or (not kind and "value" in part):
+        return as_text(part.get("value"), "a part of its content")
     if kind in CALL_PARTS:
         calls.append(part.get("value") or part)
     else:
