@@ -67,7 +67,7 @@ _PHONE_CUE = re.compile(
 _NORTH_AMERICAN = re.compile(r"(?:1[ .-]?)?(?:\([2-9]\d\d\)[ -]?\d{3}[ .-]|[2-9]\d\d([.-])\d{3}\1)\d{4}")
 _LOCAL = re.compile(r"[2-9]\d\d-\d{4}")
 _DATE_OR_DECIMAL = re.compile(
-    r"\b\d\d?([./-])\d\d?\1\d{4}\b|\b\d{4}([./-])\d\d?\2\d\d?\b|(?:^| )\d+\.\d+(?: |$)"
+    r"\b\d\d?([./-])\d\d?\1\d{4}\b|\b\d{4}([./-])\d\d?\2\d\d?\b|(?:^| )\+?\d+\.\d+(?: |$)"
 )
 _MAX_CHUNKS = 7  # as in +33 (0)1 23 45 67 89
 
@@ -104,11 +104,13 @@ def _is_phone(text: str, cued: bool) -> bool:
         return True
     if not 7 <= len(digits) <= 15 or "+" in text[2:] or any(len(group) == 1 for group in groups[3:]):
         return False
+    if _DATE_OR_DECIMAL.search(text) and not (cued and "+" in text):
+        return False
     if "+" in text:
         number = _parsed(text, None)
         check = phonenumbers.is_possible_number if cued or len(groups) > 2 else phonenumbers.is_valid_number
         return number is not None and check(number)
-    if _DATE_OR_DECIMAL.search(text) or text in "01234567890":
+    if text in "01234567890":
         return False
     trunk = bool(re.match("0[1-9]", groups[0]))
     if not cued and (len(digits) + trunk < 10 or len(groups) == 1 or set(digits) <= {"0", "1"}):

@@ -1,4 +1,4 @@
-"""What a file may hold. Each limit is checked while reading, before the whole of the excess is in memory."""
+"""What a file may hold. Each limit is checked while reading, so that a refusal is quick."""
 
 MAX_ROW_SIZE = 4_000_000  # characters; bytes in Parquet and hub data sets
 MAX_DEPTH = 64  # lists and objects inside one another, the row included

@@ -3,7 +3,7 @@
 import json
 import math
 from datetime import date
-from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 from leakbench.data.limits import MAX_DEPTH, TOO_DEEP
@@ -92,7 +92,7 @@ def as_text(value: Any, what: str) -> str:
         return ""
     if isinstance(value, bool):
         return json.dumps(value)
-    if isinstance(value, int | float | Decimal | date):
+    if isinstance(value, Number | date):
         return str(value)
     kind = "an object" if isinstance(value, dict) else f"a {type(value).__name__} value"
     raise RowError(f"{what} is {kind}, where text is expected")
