@@ -8,19 +8,34 @@ from transformers import PreTrainedModel
 from leakbench.engine.choice import Chooser, Progress, Task
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.engine.limits import Limits
-from leakbench.engine.plain import PlainPath
+from leakbench.engine.paths import select_path
 
 
 class Engine:
-    def __init__(self, model: PreTrainedModel, cache_bytes: int | None = None) -> None:
+    """Takes over a model that is in eval mode, on its device and in its dtype. For one thread at a time.
+
+    `path` names what serves the model:
+
+    - `cpu`: the shared cache, with packed weights and compiled kernels;
+    - `torch`: the shared cache in torch alone, on any device;
+    - `plain`: transformers' `generate`, with nothing shared.
+    """
+
+    @torch.inference_mode()
+    def __init__(self, model: PreTrainedModel, cache_bytes: int | None = None, fastest: str = "cpu") -> None:
+        """`cache_bytes` defaults to 1 GiB, or a third of a GPU's free memory, and to at least 4,096 tokens.
+
+        No path faster than `fastest` is tried.
+        """
         self._limits = Limits.of(model)
-        self._decoder = PlainPath(model, self._limits.context, pads=True)
-        self.path = "plain"
+        self.path, self._decoder, self._ranker = select_path(model, self._limits, cache_bytes, fastest)
+        self._is_warm = False
 
     @torch.inference_mode()
     def run(
         self, jobs: Sequence[Job], edit: LogitsEdit | None = None, progress: Progress | None = None
     ) -> list[Output]:
+        """One output for each job, in their order. `progress(n)` is told that n more have finished."""
         progress = progress or (lambda _: None)
         tasks = [Task(job) for job in jobs]
         pending = [task for task in tasks if not task.done]
@@ -28,11 +43,18 @@ class Engine:
             self._limits.check(task)
         if len(pending) < len(tasks):
             progress(len(tasks) - len(pending))
-        self._decoder.run(pending, Chooser(edit), progress)
+        self._decoder.run(pending, Chooser(edit, self._ranker), progress)
         return [task.output for task in tasks]
 
     def warm_up(self) -> None:
-        pass
+        """Load or compile every kernel, so that no later run pays for it, and leave the cache empty."""
+        if not self._is_warm:
+            job = Job((0,), max_tokens=1, top=1)
+            self.run([job])
+            self.run([job], edit=lambda logits, prefixes, draws: logits)  # edited logits are fp32
+            self._is_warm = True
+        self.clear()
 
     def clear(self) -> None:
+        """Forget every cached prefix."""
         self._decoder.clear()

@@ -1,0 +1,1 @@
+"""Packed weights and compiled kernels that make the shared path fast on a processor."""

@@ -1,0 +1,33 @@
+"""Compiles kernels, and runs them on the threads that torch uses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+
+# With OpenMP, torch and numba have one pool. Two pools would spin against each other between calls.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, with `prange` in parallel, and keep the result on disk where that is possible."""
+    try:
+        return numba.njit(function, parallel=True, error_model="numpy", cache=True)
+    except RuntimeError:  # no folder can be written
+        return numba.njit(function, parallel=True, error_model="numpy")
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """A part of a kernel."""
+    return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def follow_torch() -> int:
+    """Give numba as many threads as torch has, and say how many that is."""
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    numba.set_num_threads(threads)
+    if torch.get_num_threads() != wanted:  # starting numba's pool resets OpenMP's count
+        torch.set_num_threads(wanted)
+    return threads

@@ -1,0 +1,131 @@
+"""Swaps parts of a model for faster ones. A guess at what a part computes is tried before it is trusted."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import ExitStack
+from types import FunctionType, MethodType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.activations import NewGELUActivation
+
+from leakbench.engine.attention import TorchAttention
+from leakbench.engine.cpu.attention import KernelAttention
+from leakbench.engine.cpu.elementwise import RootMeanSquareNorm, fused_rotary
+from leakbench.engine.cpu.linear import (
+    GatedFeedForward,
+    JointPart,
+    JointProduct,
+    PackedLinear,
+    can_pack,
+    is_linear,
+)
+from leakbench.engine.cpu.memory import ELEMENTS
+from leakbench.engine.cpu.threads import follow_torch
+from leakbench.engine.cpu.vectors import LANES
+from leakbench.engine.interface import UnservedError
+from leakbench.engine.network import Layout, Tuning
+
+PROJECTIONS = ("q_proj", "k_proj", "v_proj")
+GATED_LAYERS = ("gate_proj", "up_proj", "down_proj")
+ROTARY = "apply_rotary_pos_emb"
+
+
+def tune(model: PreTrainedModel, layout: Layout, undo: ExitStack) -> Tuning:
+    """Change `model` in place. `undo` restores it, and holds the original weights until it is dropped."""
+    if layout.dtype not in ELEMENTS:
+        raise UnservedError(f"there are no kernels for {layout.dtype}")
+    follow_torch()
+    _Tuner(layout, undo).visit(model)
+    attention = TorchAttention if layout.head_width % LANES else KernelAttention
+    return Tuning(attention, body_rows=512, head_logits=2**23, row_multiple=4)
+
+
+class _Tuner:
+    def __init__(self, layout: Layout, undo: ExitStack) -> None:
+        self._layout = layout
+        self._undo = undo
+        self._packs = can_pack(layout.dtype)
+        self._generator = torch.Generator().manual_seed(0)
+
+    def visit(self, parent: nn.Module) -> None:
+        self._fuse_rotary(parent)
+        if projections := self._linears(parent, PROJECTIONS):
+            product = JointProduct(projections)
+            for index, name in enumerate(PROJECTIONS):
+                self._swap(parent, name, JointPart(product, index))
+        for name, child in list(parent.named_children()):
+            if (faster := next(self._replacements(child), None)) is None:
+                self.visit(child)
+            else:
+                self._swap(parent, name, faster)
+
+    def _replacements(self, module: Any) -> Iterator[nn.Module]:
+        if self._packs and is_linear(module):
+            yield PackedLinear([module])
+        elif type(module) is NewGELUActivation:
+            yield nn.GELU(approximate="tanh")
+        elif (layers := self._linears(module, GATED_LAYERS)) and self._is_swiglu(module):
+            yield GatedFeedForward(*layers)
+        elif type(module).__name__.endswith("RMSNorm"):
+            yield from self._norms(module)
+
+    def _linears(self, module: nn.Module, names: tuple[str, ...]) -> list[Any]:
+        """The layers with these names, if all of them can be packed."""
+        layers = [getattr(module, name, None) for name in names]
+        return layers if self._packs and all(type(layer) is nn.Linear for layer in layers) else []
+
+    def _is_swiglu(self, module: Any) -> bool:
+        if len(inspect.signature(module.forward).parameters) != 1:
+            return False
+        inputs = self._random(1, 2, module.gate_proj.in_features)
+        gated = nn.functional.silu(module.gate_proj(inputs)) * module.up_proj(inputs)
+        return torch.equal(module(inputs), module.down_proj(gated))
+
+    def _norms(self, module: Any) -> Iterator[nn.Module]:
+        weight = getattr(module, "weight", None)
+        epsilon = getattr(module, "variance_epsilon", None) or getattr(module, "eps", None)
+        if weight is None or epsilon is None or weight.ndim != 1 or len(weight) % LANES:
+            return
+        inputs = self._random(1, 2, len(weight))
+        inputs[0, 1] *= epsilon**0.5  # a row so small that epsilon matters
+        for gains in (weight, 1 + weight.float()):  # Gemma stores the difference from 1
+            norm = RootMeanSquareNorm(gains, epsilon)
+            if _agree(norm(inputs), module(inputs)):
+                yield norm
+
+    def _fuse_rotary(self, module: nn.Module) -> None:
+        """The rotary embedding is a global function, so this one module gets a forward that sees another."""
+        forward = inspect.unwrap(type(module).forward)
+        if ROTARY not in forward.__code__.co_names or "forward" in vars(module):
+            return
+        original = forward.__globals__[ROTARY]
+        fused = fused_rotary(original)
+        width = self._layout.head_width
+        arguments = [self._random(*shape, 3, width) for shape in ((1, 2), (1, 1), (1,), (1,))]
+        try:
+            if not all(map(_agree, fused(*arguments), original(*arguments))):
+                return
+        except (TypeError, RuntimeError):  # it takes other arguments, or other shapes
+            return
+        names = forward.__globals__ | {ROTARY: fused}
+        copy = FunctionType(forward.__code__, names, None, forward.__defaults__, forward.__closure__)
+        copy.__kwdefaults__ = forward.__kwdefaults__
+        self._undo.callback(vars(module).pop, "forward")
+        vars(module)["forward"] = MethodType(copy, module)
+
+    def _swap(self, parent: nn.Module, name: str, module: nn.Module) -> None:
+        self._undo.callback(setattr, parent, name, getattr(parent, name))
+        setattr(parent, name, module)
+
+    def _random(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator).to(self._layout.dtype)
+
+
+def _agree(actual: Tensor, expected: Tensor) -> bool:
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return False
+    error = (actual.float() - expected.float()).norm() / expected.float().norm()
+    return bool(error <= 4 * torch.finfo(expected.dtype).eps)

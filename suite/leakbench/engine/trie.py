@@ -1,0 +1,74 @@
+"""Which prefix each slot of the cache holds: a trie with one node, and one slot, for each position."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Slots = NDArray[np.int32]
+ROOT = -1
+
+
+class PrefixTrie:
+    """Running jobs pin their whole path. Other slots are evicted least recently used first."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._children: dict[tuple[int, Hashable], int] = {}
+        self._edges: dict[int, tuple[int, Hashable]] = {}
+        self._free: list[int] = []
+        self._pins = np.zeros(capacity, np.int32)
+        self._released_at = np.zeros(capacity, np.int64)
+        self._depths = np.zeros(capacity, np.int32)
+        self._clock = 0
+
+    def match(self, symbols: Iterable[Hashable]) -> Slots:
+        """The slots of the longest prefix of `symbols` that is there."""
+        path = []
+        slot: int | None = ROOT
+        find = self._children.get
+        for symbol in symbols:
+            if (slot := find((slot, symbol))) is None:  # type: ignore[arg-type]
+                break
+            path.append(slot)
+        return np.array(path, np.int32)
+
+    def descend(self, parent: int, symbol: Hashable, depth: int) -> tuple[int, bool]:
+        """Pin the child of a pinned slot. Gives its slot, and whether it is new and must be computed."""
+        edge = (parent, symbol)
+        slot = self._children.get(edge)
+        is_new = slot is None
+        if slot is None:
+            slot = self._children[edge] = self._allocate()
+            self._edges[slot] = edge
+            self._depths[slot] = depth
+        self._pins[slot] += 1
+        return slot, is_new
+
+    def pin(self, path: Slots) -> None:
+        self._pins[path] += 1
+
+    def release(self, path: Slots) -> None:
+        self._clock += 1
+        self._pins[path] -= 1
+        self._released_at[path] = self._clock
+
+    def unpinned(self, path: Slots | None = None) -> int:
+        """How many slots, of a path or of the whole cache, no running job holds."""
+        pins = self._pins if path is None else self._pins[path]
+        return len(pins) - int(np.count_nonzero(pins))
+
+    def _allocate(self) -> int:
+        if not self._free:
+            if len(self._edges) < self.capacity:
+                return len(self._edges)
+            self._evict()
+        return self._free.pop()
+
+    def _evict(self) -> None:
+        # Paths are released whole, so no slot is older than its child: this order takes leaves first.
+        idle = np.flatnonzero(self._pins == 0)
+        order = np.lexsort((-self._depths[idle], self._released_at[idle]))
+        self._free = sorted(idle[order[: self.capacity // 32 + 1]].tolist(), reverse=True)
+        for slot in self._free:
+            del self._children[self._edges.pop(slot)]
