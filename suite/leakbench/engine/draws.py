@@ -13,8 +13,8 @@ class Stream(IntEnum):
 
 def uniform(seeds: list[int], positions: list[int], stream: Stream, count: int) -> NDArray[np.float32]:
     """[rows, count] numbers strictly between 0 and 1."""
-    state = _mix(np.array([seed % 2**64 for seed in seeds], np.uint64))
-    state = _mix(state + np.array(positions, np.uint64))
+    rows = np.array([[seed % 2**64 for seed in seeds], positions], np.uint64)
+    state = _mix(_mix(rows[0]) + rows[1])
     state = _mix(state + np.uint64(stream))
     bits = _mix(state[:, None] + np.arange(count, dtype=np.uint64))
     # 23 bits and a half are exact in fp32, so nothing rounds up to 1.

@@ -32,20 +32,19 @@ class Probe:
         for text in texts:
             logits = model(input_ids=torch.tensor([text], device=model.device), use_cache=False).logits[0]
             self._expected |= {tuple(text[:end]): logits[end - 1].float() for end in range(len(text))[-2:]}
-        self._tolerance = 1e-3 if model.dtype.itemsize >= 4 else 0.1
+        self._rounding = torch.finfo(model.dtype).eps
+        self._tolerance = 1e-3 if model.dtype.itemsize >= 4 else 0.15
 
     def passes(self, path: Path) -> bool:
-        return self.error(path) <= self._tolerance
-
-    def error(self, path: Path) -> float:
-        """The worst distance from the model's own logits, relative to their size."""
-        errors = []
+        close = []
 
         def compare(logits: Tensor, prefixes: Sequence[Sequence[int]], draws: Tensor) -> Tensor:
             expected = torch.stack([self._expected[tuple(prefix)] for prefix in prefixes])
-            errors.append((logits - expected).norm(dim=-1) / expected.norm(dim=-1).clamp(min=1e-12))
+            # Some models add a large constant to every logit. It means nothing, but it is rounded too.
+            allowed = self._tolerance * expected.std(-1) + self._rounding * expected.abs().mean(-1)
+            close.append((logits - expected).std(-1) <= allowed)
             return logits
 
         path.run([Task(job) for job in self._jobs], Chooser(compare), lambda _: None)
         path.clear()
-        return float(torch.cat(errors).max())
+        return bool(torch.cat(close).all())

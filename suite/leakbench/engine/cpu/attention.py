@@ -9,6 +9,7 @@ from torch import Tensor
 
 from leakbench.engine.attention import Scoring
 from leakbench.engine.batch import Batch
+from leakbench.engine.cpu.jit import follow_torch, kernel, routine
 from leakbench.engine.cpu.memory import (
     ELEMENTS,
     load,
@@ -20,7 +21,6 @@ from leakbench.engine.cpu.memory import (
     store,
     zeros,
 )
-from leakbench.engine.cpu.threads import follow_torch, kernel, routine
 from leakbench.engine.cpu.vectors import LANES, exp, largest, maximum, partial_dot, total, totals
 
 # Neighbouring rows share a trunk. One thread takes a block of them, so that the trunk leaves memory once.

@@ -8,8 +8,8 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
+from leakbench.engine.cpu.jit import kernel
 from leakbench.engine.cpu.memory import ELEMENTS, load, pointer, store, zeros
-from leakbench.engine.cpu.threads import kernel
 from leakbench.engine.cpu.vectors import LANES, total
 
 Rotary = Callable[..., tuple[Tensor, Tensor]]

@@ -11,8 +11,8 @@ import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from leakbench.engine.cpu.jit import intrinsic
 from leakbench.engine.cpu.vectors import FLOAT, INT, LANES, Vector, constant
 
 # A kernel learns the dtype from the type of one of these. numba has no bf16, so its bits go as uint16.

@@ -8,8 +8,8 @@ from numba import prange
 from torch import Tensor
 
 from leakbench.engine import choice
+from leakbench.engine.cpu.jit import follow_torch, kernel, routine
 from leakbench.engine.cpu.memory import ELEMENTS, load, pointer, shifted, zeros
-from leakbench.engine.cpu.threads import follow_torch, kernel, routine
 from leakbench.engine.cpu.vectors import exp, largest, maximum, total
 
 SPAN = 64

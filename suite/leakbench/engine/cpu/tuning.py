@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -14,16 +15,11 @@ from transformers.activations import NewGELUActivation
 from leakbench.engine.attention import TorchAttention
 from leakbench.engine.cpu.attention import KernelAttention
 from leakbench.engine.cpu.elementwise import RootMeanSquareNorm, fused_rotary
-from leakbench.engine.cpu.linear import (
-    GatedFeedForward,
-    JointPart,
-    JointProduct,
-    PackedLinear,
-    can_pack,
-    is_linear,
-)
+from leakbench.engine.cpu.jit import follow_torch
+from leakbench.engine.cpu.linear import Products, Siblings, is_linear, pack
 from leakbench.engine.cpu.memory import ELEMENTS
-from leakbench.engine.cpu.threads import follow_torch
+from leakbench.engine.cpu.onednn import OneDnnProduct
+from leakbench.engine.cpu.panels import PanelProduct
 from leakbench.engine.cpu.vectors import LANES
 from leakbench.engine.interface import UnservedError
 from leakbench.engine.network import Layout, Tuning
@@ -40,22 +36,23 @@ def tune(model: PreTrainedModel, layout: Layout, undo: ExitStack) -> Tuning:
     follow_torch()
     _Tuner(layout, undo).visit(model)
     attention = TorchAttention if layout.head_width % LANES else KernelAttention
-    return Tuning(attention, body_rows=512, head_logits=2**23, row_multiple=4)
+    row_multiple = 1 if PanelProduct.serves(layout.dtype) else 4
+    return Tuning(attention, body_rows=512, head_logits=2**23, row_multiple=row_multiple)
 
 
 class _Tuner:
     def __init__(self, layout: Layout, undo: ExitStack) -> None:
         self._layout = layout
         self._undo = undo
-        self._packs = can_pack(layout.dtype)
+        self._packs = OneDnnProduct.serves(layout.dtype)
         self._generator = torch.Generator().manual_seed(0)
 
     def visit(self, parent: nn.Module) -> None:
         self._fuse_rotary(parent)
         if projections := self._linears(parent, PROJECTIONS):
-            product = JointProduct(projections)
+            siblings = Siblings(projections)
             for index, name in enumerate(PROJECTIONS):
-                self._swap(parent, name, JointPart(product, index))
+                self._swap(parent, name, Products(partial(siblings.part, index)))
         for name, child in list(parent.named_children()):
             if (faster := next(self._replacements(child), None)) is None:
                 self.visit(child)
@@ -64,11 +61,11 @@ class _Tuner:
 
     def _replacements(self, module: Any) -> Iterator[nn.Module]:
         if self._packs and is_linear(module):
-            yield PackedLinear([module])
+            yield Products(pack([module]))
         elif type(module) is NewGELUActivation:
             yield nn.GELU(approximate="tanh")
         elif (layers := self._linears(module, GATED_LAYERS)) and self._is_swiglu(module):
-            yield GatedFeedForward(*layers)
+            yield Products(pack(layers[:2], gated=True), pack(layers[2:]))
         elif type(module).__name__.endswith("RMSNorm"):
             yield from self._norms(module)
 

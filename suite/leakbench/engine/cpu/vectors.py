@@ -10,7 +10,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from leakbench.engine.cpu.jit import intrinsic
 
 LANES = 16
 FLOAT = ir.FloatType()
@@ -33,7 +35,7 @@ def constant(element: ir.Type, lanes: int, value: float) -> ir.Constant:
     return ir.Constant(ir.VectorType(element, lanes), [value] * lanes)
 
 
-def _pick(builder: ir.IRBuilder, lanes: list[int], first: ir.Value, second: ir.Value = None) -> ir.Value:
+def pick(builder: ir.IRBuilder, lanes: list[int], first: ir.Value, second: ir.Value = None) -> ir.Value:
     return builder.shuffle_vector(first, second or first, ir.Constant(ir.VectorType(INT, len(lanes)), lanes))
 
 
@@ -42,7 +44,7 @@ def _spread(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: Any, lan
     if isinstance(kind, Vector):
         return value
     number = context.cast(builder, value, kind, types.float32)
-    return _pick(builder, [0] * lanes, builder.insert_element(constant(FLOAT, 1, 0), number, INT(0)))
+    return pick(builder, [0] * lanes, builder.insert_element(constant(FLOAT, 1, 0), number, INT(0)))
 
 
 Emit = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
@@ -95,7 +97,7 @@ def _reduction(emit: Emit) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
             (value,) = values
             while half := value.type.count // 2:
-                low, high = (_pick(builder, [*range(start, start + half)], value) for start in (0, half))
+                low, high = (pick(builder, [*range(start, start + half)], value) for start in (0, half))
                 value = emit(builder, low, high)
             return builder.extract_element(value, INT(0))
 
@@ -115,7 +117,7 @@ def partial_dot(_: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         result = None
         for start in range(0, left.lanes, LANES):
-            parts = (_pick(builder, [*range(start, start + LANES)], value) for value in values)
+            parts = (pick(builder, [*range(start, start + LANES)], value) for value in values)
             product = builder.fmul(*parts, flags=["contract"])
             result = product if result is None else builder.fadd(result, product, flags=["contract"])
         return result
@@ -133,7 +135,7 @@ def totals(_: Any, vectors: Any, first: Any) -> Any:
         evens, odds = [*range(0, 2 * LANES, 2)], [*range(1, 2 * LANES, 2)]
         while len(rows) > 1:
             pairs = zip(rows[::2], rows[1::2], strict=True)
-            rows = [builder.fadd(_pick(builder, evens, *pair), _pick(builder, odds, *pair)) for pair in pairs]
+            rows = [builder.fadd(pick(builder, evens, *pair), pick(builder, odds, *pair)) for pair in pairs]
         return rows[0]
 
     return Vector(LANES)(vectors, types.intp), generate

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
 import torch
 
 # With OpenMP, torch and numba have one pool. Two pools would spin against each other between calls.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+
+# numba's annotations count the typing context as an argument, which callers do not pass.
+intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -20,7 +24,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def routine(function: Callable[..., Any]) -> Any:
     """A part of a kernel."""
-    return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return numba.njit(function, error_model="numpy")
 
 
 def follow_torch() -> int:
