@@ -1,6 +1,7 @@
 """Random numbers that are a pure function of a seed, a position and a stream."""
 
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ def uniform(seeds: list[int], positions: list[int], stream: Stream, count: int) 
     return ((bits >> np.uint64(41)).astype(np.float32) + np.float32(0.5)) * np.float32(2**-23)
 
 
-def _mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(state: NDArray[Any]) -> NDArray[np.uint64]:
     """One step of SplitMix64."""
     state = state + np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -13,9 +13,11 @@ from leakbench.engine.cpu.jit import follow_torch, kernel, routine
 from leakbench.engine.cpu.memory import (
     ELEMENTS,
     load,
+    load_unordered,
     local_vectors,
     pointer,
     prefetch,
+    reordered,
     shifted,
     static,
     store,
@@ -25,40 +27,42 @@ from leakbench.engine.cpu.vectors import LANES, exp, largest, maximum, partial_d
 
 # Neighbouring rows share a trunk. One thread takes a block of them, so that the trunk leaves memory once.
 BLOCK_ROWS = 16
-LOOKAHEAD = 16
 
 
 class KernelAttention:
     """For fp32 or bf16, and heads whose width is a multiple of `LANES`."""
 
     def __init__(self, batch: Batch, device: torch.device) -> None:
-        self._table = (batch.paths, batch.starts, batch.positions)
+        columns = (np.pad(batch.paths, (0, LANES)), batch.starts, batch.positions)
+        self._columns = [np.ascontiguousarray(column, np.int32) for column in columns]
+        self._rows = len(batch.positions)
+        self._table = (*(column.ctypes.data for column in self._columns), self._rows)
+        self._longest = (int(batch.positions.max()) // LANES + 2) * LANES
         self._scores: Tensor | None = None
         self._threads = follow_torch()
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, cache: Tensor, scoring: Scoring) -> Tensor:
         _, heads, rows, width = query.shape
         key_heads, capacity, entry = cache.shape
-        _, _, positions = self._table
         if (
             not key.shape
             == value.shape
-            == (1, key_heads, len(positions), entry // 2)
+            == (1, key_heads, self._rows, entry // 2)
             == ((1, key_heads, rows, width))
         ):
             raise ValueError("The queries, keys and values do not match the batch and the cache.")
         sharing = heads // key_heads
         if self._scores is None or self._scores.shape[1] != sharing:
-            shape = (self._threads, sharing, (int(positions.max()) // LANES + 1) * LANES)
+            shape = (self._threads, sharing, self._longest)
             self._scores = torch.empty(shape, dtype=torch.float32)
         query, key, value = (_readable(tensor, cache.dtype) for tensor in (query, key, value))
         output = cache.new_empty(1, rows, heads, width)
         _attend(
             *(_located(tensor) for tensor in (query, key, value)),
             (cache.data_ptr(), key_heads, capacity),
-            (self._scores.data_ptr(), self._threads, self._scores.shape[2]),
+            (self._scores.data_ptr(), self._threads, self._longest),
             output.data_ptr(),
-            *self._table,
+            self._table,
             *scoring,
             ELEMENTS[cache.dtype],
             static(sharing),
@@ -84,9 +88,7 @@ def _attend(
     cache: Any,
     scratch: Any,
     output: int,
-    paths: Any,
-    starts: Any,
-    positions: Any,
+    table: Any,
     scale: float,
     window: int,
     softcap: float,
@@ -96,117 +98,133 @@ def _attend(
 ) -> None:
     cache_address, key_heads, capacity = cache
     scratch_address, threads, longest = scratch
-    rows = len(positions)
+    rows = table[3]
     size = LANES * len(width)
     for row in prange(rows):
         entries = pointer(cache_address, element)
-        slot = paths[starts[row] + positions[row]]
+        slots, _ = _visible(table, np.int64(row), 1)
         for head in range(key_heads):
-            entry = (head * capacity + slot) * 2 * size
-            store(entries, entry, _load_head(key, head, row, element, width))
-            store(entries, entry + size, _load_head(value, head, row, element, width))
+            entry = (head * capacity + slots[0]) * 2 * size
+            store(entries, entry, load(_head(key, head, np.int64(row), element), 0, width))
+            store(entries, entry + size, load(_head(value, head, np.int64(row), element), 0, width))
 
-    blocks = (rows + BLOCK_ROWS - 1) // BLOCK_ROWS
+    pieces = (rows + BLOCK_ROWS - 1) // BLOCK_ROWS * key_heads
     for thread in prange(threads):
         scores = shifted(pointer(scratch_address, np.float32(0)), np.int64(thread) * len(sharing) * longest)
-        for piece in range(np.int64(thread), blocks * key_heads, threads):
+        queries = local_vectors(width, sharing, 1)
+        for piece in range(np.int64(thread), pieces, threads):
             block, head = divmod(piece, key_heads)
             entries = shifted(pointer(cache_address, element), head * capacity * 2 * size)
-            for row in range(block * BLOCK_ROWS, min(rows, (block + 1) * BLOCK_ROWS)):
-                end = positions[row] + 1
-                count = min(end, window) if window else end
-                slots = shifted(pointer(paths.ctypes.data, np.int32(0)), starts[row] + end - count)
-                _score(
-                    query, head, row, entries, slots, count, scores, longest, scale, element, sharing, width
-                )
-                first = (row * key_heads + head) * len(sharing) * size
-                target = shifted(pointer(output, element), first)
-                _mix(entries, slots, count, scores, longest, softcap, target, sharing, width)
+            end = min(rows, (block + 1) * BLOCK_ROWS)
+            for row in range(block * BLOCK_ROWS, end):
+                for member in range(len(sharing)):
+                    source = _head(query, head * len(sharing) + member, row, element)
+                    queries[member] = load_unordered(source, 0, width) * scale
+                seen = _visible(table, row, window)
+                if row + 1 < end:
+                    ahead = (entries, _unshared(_visible(table, row + 1, window), seen))
+                else:
+                    next_block, next_head = divmod(min(piece + threads, pieces - 1), key_heads)
+                    next_entries = shifted(entries, (next_head - head) * capacity * 2 * size)
+                    ahead = (next_entries, _visible(table, next_block * BLOCK_ROWS, window))
+                target = shifted(pointer(output, element), (row * key_heads + head) * len(sharing) * size)
+                _score(queries, entries, seen, ahead, scores, longest, sharing, width)
+                _mix(target, entries, seen, ahead, scores, longest, softcap, sharing, width)
 
 
 @routine
-def _load_head(located: Any, head: int, row: int, element: Any, width: Any) -> Any:
+def _head(located: Any, head: int, row: int, element: Any) -> Any:
     address, head_stride, row_stride = located
-    return load(pointer(address, element), head * head_stride + np.int64(row) * row_stride, width)
+    return shifted(pointer(address, element), head * head_stride + row * row_stride)
+
+
+@routine
+def _visible(table: Any, row: int, window: int) -> Any:
+    """The slots that a row attends to, and how many they are."""
+    paths, starts, positions, _ = table
+    end = pointer(positions, np.int32(0))[row] + 1
+    count = min(end, window) if window else end
+    return shifted(pointer(paths, np.int32(0)), pointer(starts, np.int32(0))[row] + end - count), count
+
+
+@routine
+def _unshared(own: Any, other: Any) -> Any:
+    """The slots after those in common. Paths in a trie never meet again, so bisection finds the fork."""
+    low, high = 0, min(own[1], other[1])
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if own[0][middle] == other[0][middle] else (low, middle)
+    return shifted(own[0], low), own[1] - low
 
 
 @routine
 def _score(
-    query: Any,
-    head: int,
-    row: int,
-    entries: Any,
-    slots: Any,
-    count: int,
-    scores: Any,
-    longest: int,
-    scale: float,
-    element: Any,
-    sharing: Any,
-    width: Any,
+    queries: Any, entries: Any, seen: Any, ahead: Any, scores: Any, longest: int, sharing: Any, width: Any
 ) -> None:
-    """Multiply each key by the queries of all the heads that share it."""
+    """Multiply each key by the queries of all the heads that share it, and fetch the next row's keys."""
+    slots, count = seen
+    next_entries, (next_slots, next_count) = ahead
     size = LANES * len(width)
-    queries = local_vectors(width, sharing, 1)
-    partials = local_vectors(LANES, sharing, LANES)
+    held, partials = local_vectors(width, sharing, 1), local_vectors(LANES, sharing, LANES)
     for member in range(len(sharing)):
-        queries[member] = _load_head(query, head * len(sharing) + member, row, element, width) * scale
+        held[member] = queries[member]
     for first in range(0, count, LANES):
+        # Lanes past the end score other slots, which is harmless and spares a test for each key.
         for lane in range(LANES):
-            # Lanes past the end repeat the last key, which leaves the largest score as it is.
-            entry = slots[min(first + lane, count - 1)] * 2 * size
-            prefetch(entries, slots[min(first + lane + LOOKAHEAD, count - 1)] * 2 * size, width)
-            prefetch(entries, entry + size, width)
-            key = load(entries, entry, width)
+            if first + lane < next_count:
+                prefetch(next_entries, next_slots[first + lane] * 2 * size, width)
+            key = load_unordered(entries, slots[first + lane] * 2 * size, width)
             for member in range(len(sharing)):
-                partials[member * LANES + lane] = partial_dot(queries[member], key)
+                partials[member * LANES + lane] = partial_dot(held[member], key)
         for member in range(len(sharing)):
             store(scores, member * longest + first, totals(partials, member * LANES))
 
 
 @routine
 def _mix(
+    target: Any,
     entries: Any,
-    slots: Any,
-    count: int,
+    seen: Any,
+    ahead: Any,
     scores: Any,
     longest: int,
     softcap: float,
-    target: Any,
     sharing: Any,
     width: Any,
 ) -> None:
-    """Average the values by the softmax of the scores."""
+    """Average the values by the softmax of the scores, and fetch the next row's values."""
+    slots, count = seen
+    next_entries, (next_slots, next_count) = ahead
     size = LANES * len(width)
-    sums = local_vectors(width, sharing, 1)
-    masses = local_vectors(LANES, sharing, 1)
+    sums, masses = local_vectors(width, sharing, 1), local_vectors(LANES, sharing, 1)
+    for member in range(len(sharing)):
+        masses[member] = _exponentiate(shifted(scores, member * longest), count, softcap)
     for member in range(len(sharing)):
         sums[member] = zeros(width)
-        masses[member] = _exponentiate(scores, member * longest, count, softcap)
     for index in range(count):
-        value = load(entries, (slots[index] * 2 + 1) * size, width)
+        if index < next_count:
+            prefetch(next_entries, (next_slots[index] * 2 + 1) * size, width)
+        value = load_unordered(entries, (slots[index] * 2 + 1) * size, width)
         for member in range(len(sharing)):
             sums[member] = sums[member] + value * scores[member * longest + index]
     for member in range(len(sharing)):
-        store(target, member * size, sums[member] * (1 / total(masses[member])))
+        store(target, member * size, reordered(sums[member] * (1 / total(masses[member])), entries))
 
 
 @routine
-def _exponentiate(scores: Any, start: int, count: int, softcap: float) -> Any:
+def _exponentiate(scores: Any, count: int, softcap: float) -> Any:
     """Turn scores into weights, in place. The lanes of the result add up to their sum."""
-    end = start + count
     if softcap:
-        for index in range(start, end, LANES):
+        for index in range(0, count, LANES):
             tanh = 1 - 2 / (exp(load(scores, index, LANES) * (2 / softcap)) + 1)
             store(scores, index, tanh * softcap)
-    peaks = load(scores, start, LANES)
-    for index in range(start, end, LANES):
+    store(scores, count, zeros(LANES) - np.inf)
+    peaks = load(scores, 0, LANES)
+    for index in range(0, count, LANES):
         peaks = maximum(peaks, load(scores, index, LANES))
     peak = largest(peaks)
-    for index in range(end, end + -count % LANES):
-        scores[index] = -np.inf
     mass = zeros(LANES)
-    for index in range(start, end, LANES):
+    for index in range(0, count, LANES):
         weights = exp(load(scores, index, LANES) - peak)
         store(scores, index, weights)
         mass = mass + weights

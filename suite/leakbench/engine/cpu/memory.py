@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from leakbench.engine.cpu.jit import intrinsic
-from leakbench.engine.cpu.vectors import FLOAT, INT, LANES, Vector, constant
+from leakbench.engine.cpu.vectors import FLOAT, INT, LANES, Vector, constant, pick
 
 # A kernel learns the dtype from the type of one of these. numba has no bf16, so its bits go as uint16.
 ELEMENTS = {torch.float32: np.float32(0), torch.bfloat16: np.uint16(0)}
@@ -61,6 +61,37 @@ def load(_: Any, source: Any, index: Any, width: Any) -> Any:
         return builder.bitcast(bits, ir.VectorType(FLOAT, lanes))
 
     return Vector(lanes)(source, types.intp, width), generate
+
+
+@intrinsic
+def load_unordered(_: Any, source: Any, index: Any, width: Any) -> Any:
+    """Lanes in the order that is cheapest to load, which is the same for each dtype and width."""
+    lanes = LANES * len(width)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        value = builder.load(_vector_at(builder, values[0], values[1], source.dtype, lanes), align=1)
+        if source.dtype == types.float32:
+            return value
+        # Two bf16 share 32 bits: a shift gives the even ones, and a mask the odd ones.
+        pairs = builder.bitcast(value, ir.VectorType(INT, lanes // 2))
+        evens = builder.shl(pairs, constant(INT, lanes // 2, 16))
+        odds = builder.and_(pairs, constant(INT, lanes // 2, -(2**16)))
+        return builder.bitcast(pick(builder, [*range(lanes)], evens, odds), ir.VectorType(FLOAT, lanes))
+
+    return Vector(lanes)(source, types.intp, width), generate
+
+
+@intrinsic
+def reordered(_: Any, vector: Any, source: Any) -> Any:
+    """Put back in order the lanes that `load_unordered` took from `source`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        if source.dtype == types.float32:
+            return values[0]
+        half = vector.lanes // 2
+        return pick(builder, [lane // 2 + lane % 2 * half for lane in range(vector.lanes)], values[0])
+
+    return vector(vector, source), generate
 
 
 @intrinsic

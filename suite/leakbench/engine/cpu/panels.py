@@ -77,7 +77,7 @@ def _multiply(
     tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
     pace = (PANEL_COLUMNS + tiles - 1) // max(tiles, 1)  # at which the tiles together fetch one panel
     for index in prange((width + step - 1) // step):
-        number = np.int64(index)
+        number: Any = np.int64(index)
         panel = shifted(pointer(panels, np.int32(0)), number * pairs * PANEL_COLUMNS)
         bias = shifted(pointer(biases, np.float32(0)), number * PANEL_COLUMNS)
         for tile in range(tiles):
