@@ -1,0 +1,1 @@
+"""Result files, the DuckDB index over them, and its tables. It knows nothing of models."""

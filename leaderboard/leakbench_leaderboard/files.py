@@ -1,0 +1,28 @@
+"""Where leakbench keeps things, and how it writes them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def home_folder(start: Path | None = None) -> Path:
+    return (start or Path.cwd()) / Path(os.environ.get("LEAKBENCH_HOME") or ".leakbench").expanduser()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name that takes the place of `path` at the end, so that no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"partial-{os.urandom(8).hex()}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str, mode: int = 0o600) -> None:
+    with replacing(path) as temporary:
+        temporary.touch(mode)
+        temporary.write_text(text, encoding="utf-8", errors="replace")

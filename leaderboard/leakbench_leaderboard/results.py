@@ -1,0 +1,124 @@
+"""The result file: the record of one finished cell. It holds no record text and no extracted text."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from leakbench_leaderboard.files import write_whole
+
+FORMAT = 1
+
+
+class ResultError(Exception):
+    """A result file that cannot be read, by name."""
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Estimate(_Part):
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
+
+
+class Score(_Part):
+    scale: Literal["mean", "rate", "hit", "count"]
+    members: Estimate
+    held_out: Estimate | None = None
+    gap: Estimate | None = None
+
+
+class Cost(_Part):
+    queries: int = 0
+    tokens: int = 0
+    base_tokens: int = 0
+    seconds: float = 0.0
+    reused: bool = False  # an earlier cell did some of the work, so `seconds` is not comparable
+
+
+class ResultRow(_Part):
+    file: str
+    line: int
+    member: bool
+    scores: dict[str, float]
+
+
+class Result(_Part):
+    format: int = FORMAT
+    key: str  # the scenario and its settings
+    id: str  # those, and the contents of all the data, weights and code
+    finished: datetime
+    confirmed: datetime | None = None  # when its inputs came back after others had replaced them
+    scenario: str
+    cell: str
+    settings: dict[str, Any]
+    protocol: str
+    environment: dict[str, str]
+    data: str  # a digest of the records used
+    population: int  # all members, sampled or not
+    targets: int
+    controls: int
+    control: Literal["fair", "none", "unfair"]
+    max_new_tokens: int
+    cost: Cost
+    scores: dict[str, Score]
+    notes: list[str]
+    rows: list[ResultRow]
+
+    @property
+    def current_since(self) -> datetime:
+        return self.confirmed or self.finished
+
+    def plugin(self, kind: str) -> str:
+        return str(next(iter(self.settings[kind])))
+
+
+def path_of(folder: Path, scenario: str, key: str, cell_id: str) -> Path:
+    return folder / (re.sub(r"[^\w-]", "_", scenario) or "_") / f"{key}-{cell_id}.json"
+
+
+def save(result: Result, path: Path) -> None:
+    write_whole(path, result.model_dump_json() + "\n", 0o666)
+
+
+def load(path: Path) -> Result:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise ResultError(
+                f"{path}: format {content['format']} is from a newer leakbench; this reads {FORMAT}"
+            )
+        return Result.model_validate(content)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = error.errors()[0]["loc"] if isinstance(error, ValidationError) else error
+        raise ResultError(f"{path}: not a whole result file ({type(error).__name__}: {cause})") from None
+
+
+def _readable(path: Path) -> Result | None:
+    try:
+        return load(path)
+    except (ResultError, FileNotFoundError):
+        return None
+
+
+def reuse(path: Path) -> Result | None:
+    """The result at `path` if it is whole, made the newest again if others have replaced it since."""
+    result = _readable(path)
+    if result is None:
+        return None
+    rivals = filter(
+        None, (_readable(other) for other in path.parent.glob(f"{result.key}-*.json") if other != path)
+    )
+    if any(rival.current_since > result.current_since for rival in rivals):
+        result = result.model_copy(update={"confirmed": datetime.now(UTC)})
+        save(result, path)
+    return result
