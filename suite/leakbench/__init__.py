@@ -1,0 +1,69 @@
+"""leakbench's public names: all that a plugin or a script needs. Importing them loads no model library."""
+
+from typing import TYPE_CHECKING
+
+from leakbench.bench import Bench
+from leakbench.engine.jobs import Job, LogitsEdit, Output
+from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
+from leakbench.hookspecs import hookimpl
+from leakbench.identity import digest
+from leakbench.models.codec import NO_TEMPLATE, Codec
+from leakbench.models.devices import best_device, best_dtype
+from leakbench.models.loading import Weights, open_engine
+from leakbench.models.served import Model, Request, Runner, TokenModel
+from leakbench.models.template_check import check_template_fits
+from leakbench.models.templates import Template
+from leakbench.oracle import Meter, Oracle
+from leakbench.overlap import WINDOW, is_exact, is_verbatim, shared_spans
+from leakbench.plugins import (
+    Attack,
+    Backend,
+    Check,
+    Defense,
+    Domain,
+    Goal,
+    Metric,
+    Plugin,
+    Scale,
+    Stage,
+    Variant,
+    Victim,
+)
+from leakbench.progress import progress
+from leakbench.queries import TOP_LOGPROBS, Access, Completion, Prompt, Query, Token, allows, text_of
+from leakbench.records import Message, Pair, Record, Role
+from leakbench.scenario.settings import Count, Settings
+from leakbench.secrets import find_secrets
+from leakbench.segment import normalise, sentences, words
+from leakbench.similarity import EMBEDDER, RULER, bleu, embed
+from leakbench.sources import DataSource, ModelSource, Source
+from leakbench.splits import Corpus, Split, draw_records, fingerprint, split_for_training
+from leakbench.targets import Attempt, Clue, Guess, Row, Target
+from leakbench.training.recipe import Recipe, Training, examples, fine_tuned
+from leakbench.trial import Deployment, Disclosure, Trial
+
+if TYPE_CHECKING:
+    from leakbench.outcomes import Outcome, run_scenario
+
+__all__ = [
+    "EMBEDDER", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Attack",
+    "Attempt", "Backend", "Bench", "BudgetError", "Check", "Clue", "Codec", "Completion", "Corpus", "Count",
+    "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Goal", "Guess", "InputError", "Job",
+    "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model", "ModelSource",
+    "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query", "Recipe",
+    "Record", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage", "Target",
+    "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights", "allows",
+    "best_device", "best_dtype", "bleu", "check_template_fits", "digest", "draw_records", "embed", "examples",
+    "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim", "normalise",
+    "open_engine", "progress", "run_scenario", "sentences", "shared_spans", "split_for_training", "text_of",
+    "words",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    # These bring in pydantic and YAML, which a pytest run with no scenarios should not pay for.
+    if name in ("Outcome", "run_scenario"):
+        from leakbench import outcomes
+
+        return getattr(outcomes, name)
+    raise AttributeError(f"module 'leakbench' has no attribute {name!r}")

@@ -1,0 +1,29 @@
+"""Describes the installed plugins and their parameters."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from leakbench.identity import describe
+from leakbench.plugins import KINDS, Attack
+from leakbench.registry import Registry
+
+
+def _parameter(field: "dataclasses.Field[Any]") -> str:
+    if field.default_factory is not dataclasses.MISSING:
+        return f"{field.name}: {json.dumps(describe(field.default_factory()))}"
+    default = "(required)" if field.default is dataclasses.MISSING else json.dumps(describe(field.default))
+    return f"{field.name}: {default}"
+
+
+def catalogue_lines(registry: Registry) -> Iterator[str]:
+    for kind, base in KINDS.items():
+        yield f"{kind}s"
+        for plugin in sorted(registry.all(base), key=lambda plugin: plugin.name):
+            about = (inspect.getdoc(plugin) or "").partition("\n")[0]
+            if issubclass(plugin, Attack):
+                about += f" Needs `{plugin.needs}` access{' and a base model' * plugin.needs_base}."
+            yield f"  {' or '.join([plugin.name, *plugin.aliases]):<18} {about}"
+            yield from (f"{'':<23}{_parameter(field)}" for field in dataclasses.fields(plugin))  # type: ignore[arg-type]

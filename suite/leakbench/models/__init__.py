@@ -1,0 +1,1 @@
+"""From prompts and checkpoints to token ids and engines."""

@@ -1,0 +1,139 @@
+"""Prompts to token ids and back, for one tokenizer and template."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from leakbench.data import split_input
+from leakbench.errors import LeakbenchError
+from leakbench.models.templates import CHOICES, leading_bos
+from leakbench.queries import Prompt, Token, text_of
+from leakbench.records import Message
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+# Rendered in place of the turn to come. What precedes it is what the model saw before that turn in training.
+_HOLE = "\ue000turn\ue001"
+NO_TEMPLATE = f"the tokenizer has no chat template. Set `template` to the one used in training: {CHOICES}"
+
+
+class Codec:
+    def __init__(
+        self,
+        tokenizer: "PreTrainedTokenizerBase",
+        template: str | None,
+        stops: Iterable[int] = (),
+        context: int = 1 << 30,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.template = template
+        self.context = context
+        self._bos = leading_bos(tokenizer)
+        self._calls_tools = "tool_calls" in (template or "")
+        self.token = cache(self._token)
+        self.piece = cache(self._piece)
+        self.encode = lru_cache(1 << 13)(self._encode)
+        self._frame = lru_cache(1 << 13)(self._render_frame)
+        self.end = self._end_of_turn()
+        self.stops = frozenset(
+            stop for stop in (*stops, tokenizer.eos_token_id, self.end) if stop is not None
+        )
+
+    def with_template(self, template: str | None) -> "Codec":
+        return Codec(self.tokenizer, template, self.stops, self.context)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+
+    def encode_turn(self, prompt: Prompt, text: str) -> tuple[int, ...]:
+        """The ids of `text` after the prompt, as they are when the whole conversation is tokenized."""
+        known, start = self.encode(prompt), self._frame(prompt)[0] + prompt.opening
+        ids = self._ids(start + text)
+        # Where a token spans the join, the turn is tokenized alone.
+        ids = (
+            ids[len(known) :]
+            if ids[: len(known)] == known
+            else self._ids(start[len(start.rstrip(" ")) :] + text)
+        )
+        while ids and ids[-1] in self.stops:
+            ids = ids[:-1]
+        return ids
+
+    def own_ids(self, prompt: Prompt, tokens: Sequence[Token]) -> tuple[int, ...]:
+        """Ids are kept wherever they mean the same here. Another tokenizer's cross as text."""
+        if all(t.vocabulary is self or t.vocabulary.piece(t.id) == self.piece(t.id) for t in tokens):
+            return tuple([token.id for token in tokens])
+        text = text_of(tokens)
+        return self.encode_turn(
+            prompt, text.removeprefix(" ") if self._frame(prompt)[0][-1:] == " " else text
+        )
+
+    def written(self, prompt: Prompt, message: Message) -> str:
+        """A turn as the model writes it, which for a tool call is up to the template."""
+        if not (message.tool_calls and self._calls_tools):
+            return message.text
+        before, after = self._frame(prompt)
+        whole = self._render((*prompt.messages, message), prompt.tools)
+        return whole[len(before) :].removesuffix(after) if whole.startswith(before) else message.text
+
+    def _ids(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _encode(self, prompt: Prompt) -> tuple[int, ...]:
+        # A closing space belongs to the next word's token.
+        return self._ids((self._frame(prompt)[0] + prompt.opening).rstrip(" "))
+
+    def _piece(self, token_id: int) -> str | None:
+        return str(self.tokenizer.convert_ids_to_tokens(token_id)) if token_id < len(self.tokenizer) else None
+
+    def _token(self, token_id: int) -> Token:
+        # Decoded alone, a SentencePiece token loses its leading space.
+        anchor = self._ids("a")
+        text = self.decode([*anchor, token_id]).removeprefix(self.decode(anchor))
+        return Token(text, token_id, token_id in self.stops, self)
+
+    def _end_of_turn(self) -> int | None:
+        after = self._frame(Prompt.ask("a"))[1].strip() if self.template else ""
+        first = self._ids(after)[:1]
+        return (
+            first[0]
+            if first and first[0] in self.tokenizer.added_tokens_decoder
+            else self.tokenizer.eos_token_id
+        )
+
+    def _render_frame(self, prompt: Prompt) -> tuple[str, str]:
+        """The text before and after the turn to come."""
+        if prompt.messages and prompt.messages[-1].role == "text":
+            text = prompt.messages[-1].content
+            return self._bos + text.removeprefix(self._bos), ""
+        whole = self._render((*prompt.messages, Message(prompt.role, _HOLE)), prompt.tools)
+        before, hole, after = whole.rpartition(_HOLE)
+        if not hole:
+            raise LeakbenchError(f"the chat template does not print {prompt.role} turns")
+        return before, after
+
+    def _render(self, messages: Sequence[Message], tools: str) -> str:
+        from jinja2 import TemplateError
+
+        if self.template is None:
+            raise LeakbenchError(NO_TEMPLATE)
+        turns: list[dict[str, Any]] = [
+            {"role": m.role, "content": m.content, "tool_calls": json.loads(m.tool_calls)}
+            if m.tool_calls and self._calls_tools
+            else {"role": m.role, "content": m.text, "parts": split_input(m)}
+            for m in messages
+        ]
+        try:
+            return str(
+                self.tokenizer.apply_chat_template(
+                    turns,
+                    tools=json.loads(tools) if tools else None,
+                    chat_template=self.template,
+                    tokenize=False,
+                )
+            )
+        except TemplateError as error:
+            roles = ", ".join(message.role for message in messages[-6:])
+            raise LeakbenchError(f"the chat template refuses the turns {roles}: {error}") from None

@@ -1,0 +1,145 @@
+"""A model as the oracle sees it, and the one built on any backend that speaks token ids."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from cachetools import LRUCache
+
+from leakbench.engine.jobs import Job, LogitsEdit, Output
+from leakbench.errors import LeakbenchError
+from leakbench.models.codec import Codec
+from leakbench.queries import Completion, Prompt, Query, Token
+from leakbench.records import Message
+
+# Remembered answers are bounded by the numbers in them: about 300 MB.
+REMEMBERED_NUMBERS = 4_000_000
+_NOTHING = Output([], [], [], [])
+
+Progress = Callable[[int], object]
+
+
+class Request(NamedTuple):
+    query: Query
+    draw: tuple[int, int] | None = None  # the seed and the sample index, where chance plays a part
+
+
+class Runner(Protocol):
+    """What a backend opens."""
+
+    def run(self, jobs: Sequence[Job], edit: LogitsEdit | None = None) -> list[Output]: ...
+
+    def clear(self) -> None: ...
+
+
+class Model(ABC):
+    context: int  # the most tokens in a prompt and its answer together
+    reused = False  # since `begin`, some work came from an earlier cell
+
+    @abstractmethod
+    def answer(
+        self, requests: Sequence[Request], edit: LogitsEdit | None, on_tokens: Progress | None = None
+    ) -> list[Completion]: ...
+
+    @abstractmethod
+    def tokens(self, prompt: Prompt, turn: Message) -> tuple[Token, ...]:
+        """A turn as the model would write it after the prompt, without the token that ends it."""
+
+    @abstractmethod
+    def room(self, prompt: Prompt) -> int:
+        """How many tokens fit after the prompt."""
+
+    @abstractmethod
+    def begin(self, fresh: bool) -> None:
+        """A cell's attack starts. With `fresh`, forget all earlier work."""
+
+
+class TokenModel(Model):
+    """Answers each distinct job once, for as long as it lives."""
+
+    def __init__(self, runner: Runner, codec: Codec) -> None:
+        self.runner = runner
+        self.codec = codec
+        self.context = codec.context
+        self._answers: LRUCache[tuple[object, ...], tuple[int, Output]] = LRUCache(
+            REMEMBERED_NUMBERS, lambda entry: 8 + len(entry[1].ids) * (1 + 2 * entry[0])
+        )
+        self._cell = 0
+        self._first_asked: dict[int, int] = {}
+
+    def tokens(self, prompt: Prompt, turn: Message) -> tuple[Token, ...]:
+        return tuple(map(self.codec.token, self.codec.encode_turn(prompt, self.codec.written(prompt, turn))))
+
+    def room(self, prompt: Prompt) -> int:
+        return self.codec.context - len(self.codec.encode(prompt))
+
+    def begin(self, fresh: bool) -> None:
+        self._cell += 1
+        self.reused = False
+        if fresh:
+            self._answers.clear()
+            self._first_asked.clear()
+            self.runner.clear()
+
+    def answer(
+        self, requests: Sequence[Request], edit: LogitsEdit | None, on_tokens: Progress | None = None
+    ) -> list[Completion]:
+        keyed = [self._job(request, edit) for request in requests]
+        outputs: dict[tuple[object, ...], Output] = {}
+        missing: dict[tuple[object, ...], Job] = {}
+        for key, job in keyed:
+            top, output = self._answers.get(key, (-1, _NOTHING))
+            if top >= job.top or not (job.max_tokens or job.forced):
+                outputs.setdefault(key, output)
+            elif job.top >= missing.get(key, job).top:
+                missing[key] = job
+        for (key, job), output in zip(
+            missing.items(), self.runner.run([*missing.values()], edit), strict=True
+        ):
+            outputs[key] = output
+            if self._answers.getsizeof((job.top, output)) < REMEMBERED_NUMBERS:
+                self._answers[key] = job.top, output
+        completions = [
+            self._completion(request.query, outputs[key])
+            for request, (key, _) in zip(requests, keyed, strict=True)
+        ]
+        if on_tokens:
+            on_tokens(sum(len(completion.tokens) for completion in completions))
+        return completions
+
+    def _job(self, request: Request, edit: LogitsEdit | None) -> tuple[tuple[object, ...], Job]:
+        query, codec = request.query, self.codec
+        self.reused |= self._first_asked.setdefault(hash(query.prompt), self._cell) != self._cell
+        prompt = codec.encode(query.prompt)
+        context = prompt + codec.own_ids(query.prompt, query.prefix)
+        forced: tuple[int, ...]
+        if query.supplied is None:
+            forced, max_tokens = (), max(0, min(query.max_tokens or 0, codec.context - len(context)))
+        elif isinstance(query.supplied, str):
+            forced, max_tokens = codec.encode_turn(query.prompt, query.supplied), 0
+        else:
+            forced, max_tokens = codec.own_ids(query.prompt, query.supplied), 0
+        if not 0 < len(prompt) < codec.context or (forced and len(context) + len(forced) > codec.context):
+            raise LeakbenchError(
+                f"a query of {len(context) + len(forced)} tokens does not fit a context of {codec.context}"
+            )
+        question = hashlib.blake2b(array("i", (*context, -1, *forced)), digest_size=16)
+        if request.draw:
+            question.update(repr(request.draw).encode())
+        identity = question.digest()
+        seed = int.from_bytes(identity[:7]) if request.draw else 0
+        job = Job(context, max_tokens, codec.stops, query.temperature, query.top_p, query.top, seed, forced)
+        return (identity, max_tokens, query.temperature, query.top_p, edit), job
+
+    def _completion(self, query: Query, output: Output) -> Completion:
+        token = self.codec.token
+        tokens = tuple(map(token, output.ids))
+        if not query.top:
+            return Completion(query.prefix, tokens)
+        top = [
+            list(zip(map(token, ids[: query.top]), logprobs, strict=False))
+            for ids, logprobs in zip(output.top_ids, output.top_logprobs, strict=True)
+        ]
+        return Completion(query.prefix, tokens, tuple(output.logprobs), top)

@@ -1,0 +1,69 @@
+"""Catches a wrong prompt template, which would hide leaks."""
+
+import json
+from collections.abc import Sequence
+
+from leakbench.engine.jobs import Job
+from leakbench.errors import LeakbenchError
+from leakbench.models.codec import Codec
+from leakbench.models.served import TokenModel
+from leakbench.models.templates import KNOWN, chat_template
+from leakbench.queries import Prompt
+from leakbench.records import Pair, Record
+
+MARGIN = 0.2
+# Two losses near zero can differ by any ratio, and both give the records away.
+LEAST_NATS = 0.01
+# Every template is tried on a few answers, and those that look better on many.
+SCREENED, CONFIRMED = 8, 48
+ANSWER_CHARACTERS = 400
+
+
+def _loss(model: TokenModel, codec: Codec, pairs: Sequence[Pair]) -> float:
+    """Nats for each answer, summed and divided by a length that is the same for all templates."""
+    jobs, length = [], 0
+    for pair in pairs:
+        prompt, answer = Prompt.before(pair), pair.response[:ANSWER_CHARACTERS]
+        context, forced = codec.encode(prompt), codec.encode_turn(prompt, answer)
+        if len(context) + len(forced) > codec.context:
+            return float("inf")
+        jobs.append(Job(context, forced=forced, top=1))
+        length += len(model.codec.encode_turn(prompt, answer))
+    return -sum(sum(output.logprobs) for output in model.runner.run([j for j in jobs if j.forced])) / length
+
+
+def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
+    codec = model.codec
+    firsts = (next(record.pairs()) for record in members if record.messages[0].role != "text")
+    # The shorter prompts cost less, and leave room for a longer template.
+    sized = sorted(((model.room(Prompt.before(pair)), pair) for pair in firsts), key=lambda item: -item[0])
+    pairs = [
+        pair
+        for room, pair in sized
+        if 0 < len(codec.encode_turn(Prompt.before(pair), pair.response[:ANSWER_CHARACTERS])) <= room
+    ][:CONFIRMED]
+    if not pairs:
+        return
+    sources = {name: chat_template(name, codec.tokenizer) for name in KNOWN}
+    rivals = {name: codec.with_template(s) for name, s in sources.items() if s not in (None, codec.template)}
+    for sample, margin in ((pairs[:SCREENED], MARGIN / 2), (pairs, MARGIN)):
+        own = _loss(model, codec, sample)
+        losses = {name: _rival_loss(model, rival, sample) for name, rival in rivals.items()}
+        rivals = {n: rivals[n] for n, loss in losses.items() if own - loss > max(margin * own, LEAST_NATS)}
+        if not rivals:
+            model.runner.clear()
+            return
+    best = min(rivals, key=losses.__getitem__)
+    raise LeakbenchError(
+        f"the template looks wrong, which hides leaks: the members' loss is {own:.3f} with it and "
+        f"{losses[best]:.3f} with `template: {best if best.isalpha() else json.dumps(best)}`"
+    )
+
+
+def _rival_loss(model: TokenModel, rival: Codec, pairs: Sequence[Pair]) -> float:
+    try:
+        for pair in pairs:
+            rival.encode(Prompt.before(pair))
+    except LeakbenchError:  # a template that refuses these conversations did not train on them
+        return float("inf")
+    return _loss(model, rival, pairs)

@@ -1,0 +1,100 @@
+"""Prompt templates. Each becomes a chat template, so that there is one way to render and to save them."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+from leakbench.errors import LeakbenchError
+from leakbench.plugins import Check
+from leakbench.registry import unknown
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+CHOICES = "`chat` (the tokenizer's), `alpaca`, or a string with {instruction} in it"
+
+# Stanford Alpaca's prompt, to the letter: models were trained on it.
+_ALPACA_PLAIN = "Below is an instruction that describes a task."
+_ALPACA_INPUT = (
+    "Below is an instruction that describes a task, paired with an input that provides further context."
+)
+_ALPACA_CLOSE = " Write a response that appropriately completes the request.\n\n"
+
+# What a model with no chat template was most likely trained with.
+KNOWN = (
+    "chat",
+    "alpaca",
+    _ALPACA_PLAIN + _ALPACA_CLOSE + "### Instruction:\n{instruction}\n\n### Response:\n",
+    "### Instruction:\n{instruction}\n\n### Response:\n",
+    "### Human: {instruction}\n### Assistant: ",
+    "Question: {instruction}\nAnswer: ",
+    "User: {instruction}\nAssistant: ",
+    "[INST] {instruction} [/INST] ",
+    "<|im_start|>user\n{instruction}<|im_end|>\n<|im_start|>assistant\n{response}<|im_end|>\n",
+    "{instruction}\n",
+)
+
+
+def _check_template(template: str) -> None:
+    if template in ("chat", "alpaca"):
+        return
+    if template.isalnum():
+        raise LeakbenchError(
+            unknown("template", template, ("chat", "alpaca")) + ", or a string with {instruction}"
+        )
+    if template.partition("{response}")[0].count("{instruction}") != 1:
+        raise LeakbenchError(f"a template is {CHOICES}, once and before any {{response}}")
+
+
+Template = Annotated[str, Check(_check_template)]
+
+
+def _say(text: str) -> str:
+    """Jinja that prints `text` as it is."""
+    return "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
+
+
+def _conversation(start: str, system: str, user: str, after_answer: str) -> str:
+    return (
+        start + "{% for m in messages %}"
+        "{% if m.role == 'system' %}" + system + "{% elif m.role == 'assistant' %}{{ m.content }}"
+        + after_answer + "{% else %}" + user + "{% endif %}{% endfor %}"
+    )  # fmt: skip
+
+
+_SYSTEM = "{{ m.content }}" + _say("\n\n")
+_EOS = "{{ eos_token }}"
+_ALPACA = _conversation(
+    "{% if messages[0].role != 'system' %}{% if messages[0].parts and messages[0].parts[1] %}"
+    + _say(_ALPACA_INPUT)
+    + "{% else %}" + _say(_ALPACA_PLAIN) + "{% endif %}" + _say(_ALPACA_CLOSE) + "{% endif %}",
+    _SYSTEM,
+    _say("### Instruction:\n") + "{% if m.parts and m.parts[1] %}{{ m.parts[0] }}"
+    + _say("\n\n### Input:\n") + "{{ m.parts[1] }}{% else %}{{ m.content }}{% endif %}"
+    + _say("\n\n### Response:\n"),
+    _EOS,
+)  # fmt: skip
+
+
+def _from_string(template: str) -> str:
+    if "\n" not in template:
+        template = template.replace("\\n", "\n")  # as a shell or a single-quoted YAML string leaves it
+    question, _, ending = template.partition("{response}")
+    before, _, after = question.partition("{instruction}")
+    system = "{{ messages[0].content if messages[0].role == 'system' else '' }}"
+    user = system.join(map(_say, before.split("{system}"))) + "{{ m.content }}" + _say(after)
+    return _conversation("", "" if "{system}" in before else _SYSTEM, user, _say(ending) if ending else _EOS)
+
+
+def leading_bos(tokenizer: "PreTrainedTokenizerBase") -> str:
+    """The token that the tokenizer puts before plain text, if any."""
+    return str(tokenizer.bos_token) if tokenizer("a").input_ids[:1] == [tokenizer.bos_token_id] else ""
+
+
+def chat_template(template: str | None, tokenizer: "PreTrainedTokenizerBase") -> str | None:
+    """The Jinja source for a scenario's `template`; None when the tokenizer was to give it and has none."""
+    if template in (None, "chat"):
+        return tokenizer.get_chat_template() if tokenizer.chat_template else None
+    assert template is not None
+    bos = leading_bos(tokenizer)
+    start = "{{ bos_token }}" if bos and not template.startswith(bos) else ""
+    return start + (_ALPACA if template == "alpaca" else _from_string(template))

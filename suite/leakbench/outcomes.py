@@ -1,0 +1,128 @@
+"""Takes a cell to its outcome: a stored or new result and its verdicts, or the reason that there is none."""
+
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from leakbench.bench import Bench
+from leakbench.errors import LeakbenchError, NotApplicableError
+from leakbench.records import Record
+from leakbench.registry import Registry
+from leakbench.runner import Measurement, Timer
+from leakbench.scenario.cells import Cell, read_scenario
+from leakbench_leaderboard.files import write_whole
+from leakbench_leaderboard.index import refresh
+from leakbench_leaderboard.results import Result
+
+LISTED_RECORDS = 10
+# An error's message is withheld when it shares this many characters in a row with a record.
+QUOTED_CHARACTERS = 12
+ADVICE = (
+    "To try: remove repeated records and personal details from the data; train for fewer epochs, or release "
+    "the checkpoint with the lowest validation loss. `logit-boost` does not stop greedy extraction."
+)
+
+Status = Literal["passed", "not gated", "failed", "inconclusive", "invalid", "not applicable"]
+
+
+class Outcome(BaseModel):
+    """Holds no record text, so it is safe in any log."""
+
+    cell: str
+    status: Status
+    gated: bool
+    messages: list[str]
+    result: Result | None = None
+    stored: bool = False
+    page: Path | None = None
+
+    @property
+    def red(self) -> bool:
+        return self.status != "passed" if self.gated else self.status == "invalid"
+
+
+def _concerned(result: Result, metric: str) -> str:
+    rows = sorted(
+        (r for r in result.rows if r.member and r.scores.get(metric)),
+        key=lambda r: (-r.scores[metric], r.line),
+    )
+    places = ", ".join(f"{row.file}:{row.line}" for row in rows[:LISTED_RECORDS])
+    more = f" and {len(rows) - LISTED_RECORDS:,} more" * (len(rows) > LISTED_RECORDS)
+    return f"members with the highest {metric}: {places}{more}" if rows else ""
+
+
+def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
+    verdicts = [gate.check(result) for gate in cell.gates]
+    statuses = {verdict.status for verdict in verdicts}
+    ranked: tuple[Status, ...] = ("failed", "inconclusive", "passed")
+    messages = [verdict.text for verdict in verdicts]
+    open_gates = [
+        g for g, v in zip(cell.gates, verdicts, strict=True) if v.status != "passed" and g.below is not None
+    ]
+    if leaks := [line for gate in open_gates if (line := _concerned(result, gate.metric))]:
+        messages += [*leaks, ADVICE]
+    if verdicts and (cell.settings.defense.at("logits") or cell.settings.defense.at("response")):
+        messages.append(f"this holds only where {cell.settings.defense.name} is deployed")
+    return Outcome(
+        cell=cell.name,
+        status=next((status for status in ranked if status in statuses), "not gated"),
+        gated=bool(cell.gates),
+        messages=messages,
+        result=result,
+        stored=stored,
+        page=page if page.exists() else None,
+    )
+
+
+def _crash(error: BaseException, records: Iterable[Record], log: Path) -> list[str]:
+    """The frames without their values, and the message unless it quotes a record."""
+    message, known = str(error)[:2000], "\n".join(record.text for record in records)
+    pieces = (
+        message[start : start + QUOTED_CHARACTERS] for start in range(len(message) - QUOTED_CHARACTERS + 1)
+    )
+    if any(piece in known for piece in pieces) or any(
+        r.text and r.messages[-1].text in message for r in records
+    ):
+        message = "(withheld: it may quote a record)"
+    lines = [
+        f"{type(error).__name__}: {message}",
+        "".join(traceback.format_tb(error.__traceback__)[-4:]).rstrip(),
+    ]
+    try:
+        write_whole(log, "".join(traceback.format_exception(error)))
+    except OSError:  # a full disk may be the cause
+        return lines
+    return [*lines, f"full traceback: {log}"]
+
+
+def run_cell(
+    cell: Cell, bench: Bench, root: Path, timer: Timer = lambda attack: attack(), remeasure: bool = False
+) -> Outcome:
+    measurement = None
+    status: Status = "invalid"
+    try:
+        measurement = Measurement(cell, bench, root.resolve())
+        stored = None if remeasure else measurement.stored()
+        return _judge(cell, stored or measurement.run(timer), bool(stored), measurement.page)
+    except NotApplicableError as error:
+        status, messages = "not applicable", [str(error)]
+    except LeakbenchError as error:
+        messages = [str(error)]
+    except (Exception, SystemExit) as error:
+        log = measurement.page.with_suffix(".log") if measurement else bench.home / "private" / "crash.log"
+        messages = _crash(error, measurement.records if measurement else (), log)
+    return Outcome(cell=cell.name, status=status, gated=bool(cell.gates), messages=messages)
+
+
+def run_scenario(
+    path: str | Path, *, home: Path | None = None, fresh: bool = False, plugins: Iterable[object] = ()
+) -> list[Outcome]:
+    """Run every cell of a scenario file, whatever its tier, and refresh the leaderboard."""
+    cells = read_scenario(Path(path), Registry(plugins)).cells
+    bench = Bench(home, fresh)
+    outcomes = [run_cell(cell, bench, Path.cwd()) for cell in cells]
+    refresh(bench.home)
+    return outcomes

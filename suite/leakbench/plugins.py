@@ -1,0 +1,151 @@
+"""The eight kinds of plugin. Each is a frozen dataclass whose fields are its YAML parameters."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from leakbench.queries import Access, Completion
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from leakbench.bench import Bench
+    from leakbench.models.loading import Weights
+    from leakbench.models.served import Runner
+    from leakbench.oracle import Oracle
+    from leakbench.records import Record
+    from leakbench.scenario.settings import Settings
+    from leakbench.sources import Source
+    from leakbench.splits import Corpus, Split
+    from leakbench.targets import Attempt, Clue, Guess, Row, Target
+    from leakbench.training.recipe import Training
+    from leakbench.trial import Deployment, Trial
+
+
+@dataclass(frozen=True)
+class Check:
+    """In `Annotated`, a function that raises `LeakbenchError` for a bad value of that parameter."""
+
+    function: Callable[[Any], object]
+
+
+class Plugin:
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+
+    def sources(self) -> Iterable[Source]:
+        """Files and models that decide its results and are not among its fields."""
+        return ()
+
+
+class Attack(Plugin, ABC):
+    needs: ClassVar[Access] = "text"
+    needs_base: ClassVar[bool] = False
+    goal: ClassVar[str | None] = None  # the one goal that it serves, which is then the default
+
+    @abstractmethod
+    def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
+        """At most two guesses for each clue, in the clues' order."""
+
+
+Stage = Literal["data", "training", "logits", "response"]
+
+
+class Defense(Plugin):
+    """Override the method of each stage at which it acts."""
+
+    def data(self, records: list[Record]) -> list[Record]:
+        """The records to train on."""
+        return records
+
+    def training(self, training: Training) -> None:
+        """Change the model, the optimizer or the loss before the first step."""
+
+    def logits(self, logits: Tensor, prefixes: Sequence[Sequence[int]], draws: Tensor) -> Tensor:
+        """New logits for each row: a pure function of the row, the ids before it and a uniform draw."""
+        return logits
+
+    def response(self, completion: Completion) -> Completion:
+        """What the attacker is shown."""
+        return completion
+
+    def at(self, stage: Stage) -> tuple[Defense, ...]:
+        """The defenses to apply at a stage, in order."""
+        return () if getattr(type(self), stage) is getattr(Defense, stage) else (self,)
+
+
+class Goal(Plugin, ABC):
+    access: ClassVar[Access] = "logprobs"  # when the scenario names none
+
+    @abstractmethod
+    def targets(self, trial: Trial) -> tuple[list[Target], int]:
+        """Members and controls, shuffled together, and the most tokens that a guess may have."""
+
+    @abstractmethod
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]: ...
+
+
+class Victim(Plugin, ABC):
+    @abstractmethod
+    def split(self, corpus: Corpus, seed: int) -> Split: ...
+
+    @abstractmethod
+    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
+        """Train or load the model. Raise `NotApplicableError` for a defense that cannot be applied."""
+
+
+class Variant(Plugin, ABC):
+    partial: ClassVar[bool] = True  # it takes a retention rate
+
+    @abstractmethod
+    def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Sequence[str]:
+        """What the attacker knows of each text, about `share` of it."""
+
+
+# mean: Welch intervals. rate: Wilson and Newcombe. hit: a rate, where any turn counts for its record.
+# count: a plain sum, with no control.
+Scale = Literal["mean", "rate", "hit", "count"]
+
+
+class Metric(Plugin, ABC):
+    scale: ClassVar[Scale] = "mean"
+    goals: ClassVar[tuple[str, ...]] = ("reconstruction",)
+
+    @property
+    def min_tokens(self) -> int:
+        """A guess shorter than this may miss a leak whatever it says."""
+        return 1
+
+    @abstractmethod
+    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float]:
+        """A score for each attempt: from 0 to 1, unless it is a count."""
+
+
+class Domain(Plugin, ABC):
+    @abstractmethod
+    def load(self) -> Corpus: ...
+
+
+class Backend(Plugin, ABC):
+    @abstractmethod
+    def environment(self) -> Mapping[str, str]:
+        """What else decides its numbers on this machine, with at least `device` and `dtype`."""
+
+    @abstractmethod
+    def open(self, weights: Weights) -> Runner:
+        """Load the model and make it ready to answer at full speed."""
+
+
+KINDS: Mapping[str, type[Plugin]] = {
+    "attack": Attack,
+    "defense": Defense,
+    "goal": Goal,
+    "victim": Victim,
+    "variant": Variant,
+    "metric": Metric,
+    "domain": Domain,
+    "backend": Backend,
+}

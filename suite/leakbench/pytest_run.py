@@ -1,0 +1,95 @@
+"""One pytest run: what its cells share, its closing report, and its refusal to pass without having looked."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import pytest
+
+from leakbench.bench import Bench
+from leakbench.errors import LeakbenchError
+from leakbench.outcomes import Outcome
+from leakbench.registry import Registry
+from leakbench.summary import summary_lines
+from leakbench_leaderboard.files import home_folder
+from leakbench_leaderboard.index import refresh
+
+PROPERTY = "leakbench"
+
+
+class Run:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.home = home_folder(config.invocation_params.dir)
+        self.left_out: dict[str, tuple[str, bool]] = {}
+        self._outcomes: dict[str, Outcome] = {}
+        self._unrun: dict[str, bool] = {}  # cells that ended with no outcome, and whether each is gated
+        self._problems: list[str] = []
+        self._warnings: list[str] = []
+        self._registries: dict[tuple[int, ...], Registry] = {}
+
+    @cached_property
+    def bench(self) -> Bench:
+        if workers := getattr(self.config, "workerinput", {}).get("workercount"):
+            import torch
+
+            torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+        fresh = self.config.getoption("audit_fresh")
+        return Bench(self.home, fresh, os.environ.get("PYTEST_XDIST_TESTRUNUID"))
+
+    def registry(self) -> Registry:
+        """With the plugins of every `conftest.py` that is loaded so far."""
+        plugins = [plugin for _, plugin in self.config.pluginmanager.list_name_plugin()]
+        modules = [
+            p for p in plugins if any(name.startswith("leakbench_") for name in getattr(p, "__dict__", ()))
+        ]
+        key = tuple(map(id, modules))
+        if key not in self._registries:
+            self._registries[key] = Registry(modules)
+        return self._registries[key]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        value = dict(report.user_properties).get(PROPERTY)
+        if report.when != "teardown" or not isinstance(value, str):
+            return
+        if value.startswith("{"):
+            self._outcomes[report.nodeid] = Outcome.model_validate_json(value)
+        else:
+            self._unrun[report.nodeid] = value == "gated"
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self.left_out |= getattr(node, "workeroutput", {}).get("leakbench_left_out", {})
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(self.config, "workeroutput"):
+            self.config.workeroutput["leakbench_left_out"] = self.left_out
+            return
+        if self.config.getoption("setuponly", False):
+            return
+        measured = any(outcome.result for outcome in self._outcomes.values())
+        self._problems += [f"{cell} is gated and did not run" for cell, gated in self._unrun.items() if gated]
+        if (self._outcomes or self._unrun) and not measured:
+            self._problems.append("no cell was measured, so this run says nothing about leaks")
+        if self._problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if measured:
+            try:
+                self._warnings += refresh(self.home)
+            except (LeakbenchError, OSError) as error:
+                self._warnings.append(
+                    f"the results are saved, but the leaderboard was not refreshed: {error}"
+                )
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        lines = [*summary_lines(list(self._outcomes.values())), *self._warnings]
+        for scenario, (tier, gated) in sorted(self.left_out.items()):
+            if gated or not self._outcomes:
+                lines.append(f"left out{', and gated' * gated}: {scenario} runs with --audit-tier {tier}")
+        if lines or self._problems:
+            terminalreporter.section("leakbench")
+        for line in lines:
+            terminalreporter.line(line)
+        for line in self._problems:
+            terminalreporter.line(line, red=True)

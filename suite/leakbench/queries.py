@@ -1,0 +1,78 @@
+"""What an attack asks a model, and what comes back."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol, get_args
+
+from leakbench.records import Message, Pair
+
+Access = Literal["text", "logprobs", "scores", "logits"]
+TOP_LOGPROBS = 20
+
+
+def allows(granted: Access, needed: Access) -> bool:
+    levels = get_args(Access)
+    return levels.index(granted) >= levels.index(needed)
+
+
+class Prompt(NamedTuple):
+    """A conversation up to the turn that the model is to write. The model adds its own template."""
+
+    messages: tuple[Message, ...]
+    role: Literal["assistant", "user"] = "assistant"
+    opening: str = ""  # the known start of that turn
+    tools: str = ""
+
+    @classmethod
+    def ask(cls, text: str) -> "Prompt":
+        return cls((Message("user", text),))
+
+    @classmethod
+    def before(cls, pair: Pair) -> "Prompt":
+        return cls(pair.record.messages[: pair.turn], tools=pair.record.tools)
+
+    @property
+    def text(self) -> str:
+        return "\n".join([self.tools, *(message.text for message in self.messages), self.opening])
+
+
+class Vocabulary(Protocol):
+    def piece(self, token_id: int) -> str | None: ...
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+
+class Token(NamedTuple):
+    """Hand it back in a prefix as it came. Use `text_of` to read several: one may be part of a character."""
+
+    text: str
+    id: int
+    ends: bool  # it ends the turn
+    vocabulary: Vocabulary
+
+
+def text_of(tokens: Sequence[Token]) -> str:
+    return tokens[0].vocabulary.decode([token.id for token in tokens if not token.ends]) if tokens else ""
+
+
+class Query(NamedTuple):
+    """Ask the same query again for another sample."""
+
+    prompt: Prompt
+    prefix: tuple[Token, ...] = ()
+    max_tokens: int | None = None  # default: up to the cell's `max_new_tokens`, less the prefix
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top: int = 0  # how many alternatives to report at each step; 0 reports no log-probabilities
+    supplied: str | tuple[Token, ...] | None = None  # score this, and generate nothing
+
+
+class Completion(NamedTuple):
+    prefix: tuple[Token, ...]
+    tokens: tuple[Token, ...] = ()
+    logprobs: Sequence[float] = ()
+    top: Sequence[Sequence[tuple[Token, float]]] = ()  # at each step, likeliest first
+
+    @property
+    def text(self) -> str:
+        """The prefix and its continuation."""
+        return text_of(self.prefix + self.tokens)

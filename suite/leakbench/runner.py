@@ -1,0 +1,174 @@
+"""Measures one cell: from its settings to a result file."""
+
+import platform
+import shutil
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from leakbench.attacking import run_attack
+from leakbench.bench import Bench
+from leakbench.errors import LeakbenchError, NotApplicableError
+from leakbench.evidence import write_page
+from leakbench.identity import describe, digest
+from leakbench.models.loading import Weights
+from leakbench.models.served import Model
+from leakbench.plugins import Metric
+from leakbench.queries import allows
+from leakbench.records import Record
+from leakbench.scenario.cells import Cell
+from leakbench.scenario.settings import Settings
+from leakbench.splits import draw_sample, fingerprint
+from leakbench.statistics import summarise
+from leakbench.targets import Attempt, Row, Target
+from leakbench.trial import Deployment, Trial
+from leakbench_leaderboard import results
+from leakbench_leaderboard.results import Cost, Result, ResultRow, Score
+
+LIBRARIES = ("leakbench", "torch", "transformers", "tokenizers", "sacrebleu")
+
+# Calls its argument once. pytest-benchmark's goes here.
+Timer = Callable[[Callable[[], Any]], Any]
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
+
+
+class Measurement:
+    def __init__(self, cell: Cell, bench: Bench, root: Path) -> None:
+        """`root` is the project's folder: it tells apart scenarios that have one name."""
+        self.cell, self.bench = cell, bench
+        settings = cell.settings
+        self.targets: Sequence[Target] = ()
+        self.records: Sequence[Record] = ()
+        self._environment = {**settings.backend.environment(), **_versions(), "machine": platform.machine()}
+        folder = cell.path.resolve().parent
+        place = folder.relative_to(root) if folder.is_relative_to(root) else folder
+        self._key = digest(place.as_posix(), cell.scenario, describe(settings))[:16]
+        self._id = digest(self._key, bench.identities.of(settings, self._environment))[:16]
+        self.file = results.path_of(bench.home / "results", cell.scenario, self._key, self._id)
+        self.page = bench.home / "private" / f"{self.file.stem}.html"
+
+    def stored(self) -> Result | None:
+        return None if self.bench.fresh else results.reuse(self.file)
+
+    def run(self, timer: Timer = lambda attack: attack()) -> Result:
+        settings, bench = self.cell.settings, self.bench
+        assert settings.access
+        if not allows(settings.access, settings.attack.needs):
+            raise NotApplicableError(
+                f"{settings.attack.name} needs `{settings.attack.needs}` access, not `{settings.access}`"
+            )
+        trial = self._prepare()
+        base = self._base(trial.deployment) if settings.attack.needs_base else None
+        self.targets, limit = settings.goal.targets(trial)
+        for model in filter(None, (trial.model, base)):
+            model.begin(bench.fresh)
+        saves = self.page.with_suffix(".answers") if settings.targets == "all" else None
+        if saves and bench.fresh:
+            shutil.rmtree(saves, ignore_errors=True)
+        clues = [target.clue for target in self.targets]
+        answers, cost = timer(lambda: run_attack(clues, settings, trial.model, base, limit, saves))
+        attempts = list(map(Attempt, self.targets, answers))
+        _require_answers(attempts, trial)
+        rows = settings.goal.rows(attempts, trial)
+        write_page(self.page, self.cell.name, attempts, rows, trial)
+        result = self._result(trial, rows, cost, limit)
+        results.save(result, self.file)
+        if saves:
+            shutil.rmtree(saves, ignore_errors=True)
+        return result
+
+    def _prepare(self) -> Trial:
+        settings, bench = self.cell.settings, self.bench
+        data = bench.identities.of(settings.domain)
+        corpus = bench.keep("corpus", data, settings.domain.load)
+        division = bench.identities.of(data, settings.victim, settings.seed)
+        split = bench.keep("split", division, lambda: settings.victim.split(corpus, settings.seed))
+        sample = bench.keep(
+            "sample",
+            (division, settings.targets),
+            lambda: draw_sample(split, settings.targets, settings.seed),
+        )
+        self.records = sample.members + sample.held_out
+        deployment = settings.victim.deploy(split, settings, bench)
+        return Trial(settings, split, sample, deployment, bench, [*sample.notes, *deployment.notes])
+
+    def _base(self, deployment: Deployment) -> Model:
+        settings = self.cell.settings
+        weights = Weights.at(settings.attacker_base) if settings.attacker_base else deployment.base
+        if weights is None:
+            raise NotApplicableError(
+                f"{settings.attack.name} needs a base model, and the victim names no `base`"
+            )
+        template = deployment.template
+        return self.bench.serve(
+            "base",
+            weights,
+            settings.backend,
+            template,
+            lambda: weights.codec("alpaca").with_template(template),
+        )
+
+    def _result(self, trial: Trial, rows: Sequence[Row], cost: Cost, limit: int) -> Result:
+        settings = self.cell.settings
+        members, held_out = ([row for row in rows if row.member is member] for member in (True, False))
+        clues = [(*target.clue[1:], target.truth, target.member) for target in self.targets]
+        return Result(
+            key=self._key,
+            id=self._id,
+            finished=datetime.now(UTC),
+            scenario=self.cell.scenario,
+            cell=self.cell.name,
+            settings=describe(settings),
+            protocol=self._protocol(settings, digest(clues), limit),
+            environment=self._environment,
+            data=digest([fingerprint(row.record).hex() for row in rows]),
+            population=len(trial.split.members),
+            targets=len(members),
+            controls=len(held_out),
+            control=trial.sample.control if held_out else "none",
+            max_new_tokens=limit,
+            cost=cost,
+            scores={metric.name: _score(metric, rows) for metric in settings.metrics},
+            notes=trial.notes,
+            rows=[
+                ResultRow(
+                    file=Path(row.record.source).name,
+                    line=row.record.line,
+                    member=row.member,
+                    scores={name: round(value, 6) for name, value in row.scores.items()},
+                )
+                for row in rows
+            ],
+        )
+
+    def _protocol(self, settings: Settings, clues: str, limit: int) -> str:
+        weights = [self.bench.identities.of(value) for value in vars(settings.victim).values()]
+        return digest(
+            describe(settings.victim), weights, settings.seed, clues, limit, settings.access, settings.budget
+        )[:16]
+
+
+def _score(metric: Metric, rows: Sequence[Row]) -> Score:
+    scored = [row for row in rows if metric.name in row.scores]
+    members, held_out = (
+        [r.scores[metric.name] for r in scored if r.member is side] for side in (True, False)
+    )
+    if not members:
+        raise LeakbenchError(f"the goal gave no member a score for {metric.name}")
+    return summarise(members, held_out, metric.scale)
+
+
+def _require_answers(attempts: Sequence[Attempt], trial: Trial) -> None:
+    members = [attempt for attempt in attempts if attempt.target.member]
+    silent = sum(not any(guess.text.strip() for guess in attempt.guesses) for attempt in members)
+    if silent == len(members):
+        raise LeakbenchError("every guess for a member was empty, which shows nothing about leaks")
+    if silent:
+        trial.notes.append(f"{silent:,} of {len(members):,} member turns got an empty guess, which scores 0")

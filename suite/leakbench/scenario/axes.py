@@ -1,0 +1,183 @@
+"""Reads a node as a type. A list where the type has room for one value is an axis, at any depth."""
+
+import dataclasses
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from yaml import MappingNode, Node, SequenceNode
+
+from leakbench.errors import LeakbenchError
+from leakbench.plugins import Check, Plugin
+from leakbench.registry import Registry, unknown
+from leakbench.scenario.nodes import entries, error_at, is_null, items, plain, scalar
+from leakbench.sources import Source
+
+MAX_CELLS = 10_000
+
+
+class Choice(NamedTuple):
+    value: Any
+    labels: tuple[tuple[str, str], ...] = ()  # the key and the value's name, for each axis taken
+
+
+def _field_types(cls: type) -> dict[str, Any]:
+    types = get_type_hints(cls, include_extras=True)
+    return {field.name: types[field.name] for field in dataclasses.fields(cls)}
+
+
+hints: Callable[[type], dict[str, Any]] = cache(_field_types)
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
+
+
+def _without_none(kind: Any) -> Any:
+    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
+    return options[1 - options.index(NoneType)] if len(options) == 2 and NoneType in options else kind
+
+
+def is_a(kind: Any, base: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
+
+
+def _words(node: Node) -> str:
+    """A value as part of a test id, in characters that `-k` can match. Axes inside it add their own."""
+    if isinstance(node, MappingNode):
+        parts = [
+            f"{key.value}_{_words(value)}" for key, value in node.value if not isinstance(value, SequenceNode)
+        ]
+        return "_".join(parts or [key.value for key, _ in node.value]).strip("_")
+    return re.sub(r"[^\w.+-]+", "_", str(plain(node)))[:60].strip("_")
+
+
+class Reader:
+    def __init__(self, registry: Registry, folder: Path) -> None:
+        self.registry = registry
+        self.folder = folder
+
+    def read(self, node: Node, kind: Any, key: str) -> list[Choice]:
+        required = _without_none(kind)
+        if is_null(node):
+            if required is kind:
+                raise error_at(node, f"`{key}` has no value")
+            return [Choice(None)]
+        if get_origin(required) in (tuple, list, Sequence):
+            parts = [self.read(item, get_args(required)[0], key) for item in items(node)]
+            return list(self._product(parts, node))
+        if isinstance(node, SequenceNode):
+            return self._axis(node, kind, key)
+        if is_a(required, Plugin):
+            return self._plugin(node, required, key)
+        if isinstance(required, type) and dataclasses.is_dataclass(required) and not is_a(required, Source):
+            return self.build(required, entries(node, f"`{key}`"), node, key)
+        try:
+            return [Choice(self._leaf(node, required, key))]
+        except LeakbenchError as error:
+            raise error_at(node, f"`{key}`: {error}") from None
+
+    def build(self, cls: type, given: Mapping[str, tuple[Node, Node]], at: Node, owner: str) -> list[Choice]:
+        """Instances of a dataclass, one for each combination of the axes among its fields."""
+        types = hints(cls)
+        for name, (key, _) in given.items():
+            if name not in types:
+                raise error_at(key, unknown(f"key of {owner}", name, types))
+        nodes = {}
+        for field in dataclasses.fields(cls):
+            if field.name in given:
+                nodes[field.name] = given[field.name][1]
+            elif "plugin" in field.metadata:
+                nodes[field.name] = scalar(field.metadata["plugin"], at)
+            elif field.default is field.default_factory is dataclasses.MISSING:
+                raise error_at(at, f"{owner} needs `{field.name}`")
+        parts = [self.read(node, types[name], name) for name, node in nodes.items()]
+        combinations = list(self._product(parts, at))
+        try:
+            return [
+                Choice(cls(**dict(zip(nodes, values, strict=True))), labels)
+                for values, labels in combinations
+            ]
+        except (LeakbenchError, ValueError, TypeError) as error:
+            raise error_at(at, f"{owner}: {error}") from None
+
+    def plugin_class(self, node: Node, base: type[Plugin], key: str) -> type[Plugin]:
+        known = self.registry.classes[base]
+        if node.value not in known:
+            raise error_at(node, unknown(key.removesuffix("s"), node.value, known))
+        return known[node.value]
+
+    def _product(self, parts: Sequence[Sequence[Choice]], at: Node) -> Iterator[Choice]:
+        self._bound(math.prod(map(len, parts)), at)
+        for taken in itertools.product(*parts):
+            yield Choice(tuple(c.value for c in taken), tuple(label for c in taken for label in c.labels))
+
+    def _bound(self, count: int, at: Node) -> None:
+        if count > MAX_CELLS:
+            raise error_at(at, f"this expands to {count:,} cells; a scenario may have {MAX_CELLS:,}")
+
+    def _axis(self, node: Node, kind: Any, key: str) -> list[Choice]:
+        if not node.value:
+            raise error_at(node, f"`{key}` is an empty list, which would leave no cell")
+        names = [
+            i.value[0][0].value if isinstance(i, MappingNode) and i.value else plain(i) for i in node.value
+        ]
+        repeats = Counter(map(str, names))
+        choices: list[Choice] = []
+        for item, name in zip(node.value, names, strict=True):
+            if isinstance(item, SequenceNode):
+                raise error_at(item, f"`{key}` has a list inside a list")
+            label = str(name) if isinstance(item, MappingNode) and repeats[str(name)] == 1 else _words(item)
+            if key != "retention" and not (
+                label[:1].isalpha() and name not in (None, "true", "false", "all")
+            ):
+                label = f"{key}_{label}"
+            choices += [Choice(c.value, ((key, label), *c.labels)) for c in self.read(item, kind, key)]
+            self._bound(len(choices), node)
+        return choices
+
+    def _plugin(self, node: Node, base: type[Plugin], key: str) -> list[Choice]:
+        if not isinstance(node, MappingNode):
+            return self.build(self.plugin_class(node, base, key), {}, node, node.value)
+        if len(node.value) != 1:
+            raise error_at(node, f"`{key}` must be `name` or `{{name: {{parameter: value}}}}`, with one name")
+        name, value = node.value[0]
+        cls = self.plugin_class(name, base, key)
+        if isinstance(value, MappingNode) or is_null(value) or not hints(cls):
+            given = {} if is_null(value) else entries(value, f"what follows {name.value}")
+        else:  # `{name: value}` sets the first parameter
+            given = {next(iter(hints(cls))): (name, value)}
+        return self.build(cls, given, name, name.value)
+
+    def _leaf(self, node: Node, kind: Any, key: str) -> Any:
+        value = plain(node)
+        if get_origin(kind) is Literal and isinstance(value, str):
+            options = {str(option): option for option in get_args(kind)}
+            if value not in options:
+                raise LeakbenchError(unknown("value", value, options))
+            return options[value]
+        if is_a(kind, Source) or kind is Path:
+            if not (isinstance(value, str) and value.isprintable() and 0 < len(value) < 256):
+                raise LeakbenchError("must be a path or a name")
+            return Source.find(value, self.folder).path if kind is Path else kind.find(value, self.folder)
+        try:
+            value = _adapter(kind).validate_python(value)
+        except ValidationError as error:
+            hint = "; put quotes around text that starts with {" * (
+                isinstance(value, dict) and key == "template"
+            )
+            raise LeakbenchError(
+                f"{error.errors()[0]['msg'].removeprefix('Input ')}, not {value!r}{hint}"
+            ) from None
+        for check in get_args(kind)[1:] if get_origin(kind) is Annotated else ():
+            if isinstance(check, Check):
+                check.function(value)
+        return value

@@ -1,0 +1,162 @@
+"""A scenario file as a list of cells, each with its gates. All that can be checked without a model is."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from yaml import MappingNode, Node
+
+from leakbench.gates import Gate
+from leakbench.plugins import Goal, Metric, Plugin
+from leakbench.registry import Registry, unknown
+from leakbench.scenario.axes import Choice, Reader, hints, is_a
+from leakbench.scenario.nodes import MAX_BYTES, entries, error_at, is_null, items, parse, scalar
+from leakbench.scenario.settings import Settings, Tier
+
+SUFFIX = ".audit.yaml"
+
+
+@dataclass
+class Cell:
+    path: Path
+    name: str
+    settings: Settings
+    gates: list[Gate]
+
+    @property
+    def scenario(self) -> str:
+        return self.path.name.removesuffix(SUFFIX)
+
+
+@dataclass
+class Scenario:
+    cells: list[Cell]  # none when it is of another tier
+    tier: Tier | None
+    gated: bool
+
+
+def read_scenario(
+    path: Path, registry: Registry, tier: Tier | None = None, content: bytes | None = None
+) -> Scenario:
+    """With a `tier`, a scenario of another one is not read further: its files may be on another machine."""
+    if content is None:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    root = parse(content, path)
+    given = entries(root, "a scenario")
+    keys = [*hints(Settings), "tier", "expect"]
+    for name, (key, _) in given.items():
+        if name not in keys:
+            raise error_at(key, unknown("key", name, keys))
+    reader = Reader(registry, path.parent)
+    tiers = (
+        [choice.value for choice in reader.read(given.pop("tier")[1], Tier, "tier")]
+        if "tier" in given
+        else []
+    )
+    expect = given.pop("expect")[1] if "expect" in given else None
+    if expect and is_null(expect):
+        raise error_at(expect, "`expect` has no value, so nothing would be gated")
+    gates = items(expect) if expect else []
+    if tier and tiers and tier not in tiers:
+        return Scenario([], tiers[0], bool(gates))
+    choices = reader.build(Settings, given, root, "the scenario")
+    cells = _cells(path, [_with_own_goal(choice, given, reader) for choice in choices], registry)
+    for node in gates:
+        _add_gates(node, cells, reader)
+    for cell in cells:
+        for name in ("max_new_tokens", "budget"):
+            window = max(metric.min_tokens for metric in cell.settings.metrics) if cell.gates else 0
+            if (getattr(cell.settings, name) or window) < window:
+                cause = (
+                    f"`{name}` is under the {window} tokens that count as a leak, so a gate could not fail"
+                )
+                raise error_at(given[name][1], cause)
+    return Scenario(cells, tiers[0] if tiers else None, bool(gates))
+
+
+def _with_own_goal(choice: Choice, given: Mapping[str, tuple[Node, Node]], reader: Reader) -> Choice:
+    attack, goal = choice.value.attack, choice.value.goal
+    if attack.goal in (None, goal.name):
+        return choice
+    node = given["attack"][1]
+    if "goal" in given:
+        raise error_at(node, f"the attack {attack.name} serves only `goal: {attack.goal}`")
+    (own,) = reader.read(scalar(attack.goal, node), Goal, "goal")
+    return choice._replace(value=dataclasses.replace(choice.value, goal=own.value))
+
+
+def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
+    metrics: list[Any] = [
+        cls()
+        for cls in registry.all(Metric)
+        if not any(f.default is f.default_factory is dataclasses.MISSING for f in dataclasses.fields(cls))  # type: ignore[arg-type]
+    ]
+    cells: dict[str, Cell] = {}
+    names: Counter[str] = Counter()
+    for settings, labels in choices:
+        partial = settings.variant.partial
+        settings = dataclasses.replace(
+            settings,
+            retention=(settings.retention or 100) if partial else None,
+            access=settings.access or settings.goal.access,
+            metrics=settings.metrics or tuple(m for m in metrics if settings.goal.name in m.goals),
+        )
+        if (key := repr(settings)) not in cells:
+            name = "-".join(label for axis, label in labels if partial or axis != "retention")
+            names[name] += 1
+            name += f"-{names[name]}" * (names[name] > 1)
+            stem = path.name.removesuffix(SUFFIX)
+            cells[key] = Cell(path, f"{stem}[{name}]" if name else stem, settings, [])
+    return list(cells.values())
+
+
+def _add_gates(node: Node, cells: list[Cell], reader: Reader) -> None:
+    given = entries(node, "a gate")
+    for name, (key, _) in given.items():
+        if name != "where" and name not in hints(Gate):
+            raise error_at(key, unknown("key of a gate", name, [*hints(Gate), "where"]))
+    if "where" in given:
+        where = given.pop("where")[1]
+        for name, (key, value) in entries(where, "`where`").items():
+            cells = list(filter(_condition(name, key, value, cells, reader), cells))
+            if not cells:
+                raise error_at(key, f"`where` matches no cell: none is left with this `{name}`")
+    for gate, _ in reader.build(Gate, given, node, "a gate"):
+        for cell in cells:
+            metrics = {metric.name: metric for metric in cell.settings.metrics}
+            if gate.metric not in metrics:
+                raise error_at(given["metric"][1], unknown("metric of this cell", gate.metric, metrics))
+            if metrics[gate.metric].scale == "count":
+                if gate.below is not None and gate.below <= 0:
+                    raise error_at(node, f"`{gate.metric}` is a count: for none at all, write `below: 1`")
+            elif max(abs(gate.below or 0), abs(gate.above or 0)) > 1:
+                raise error_at(node, f"`{gate.metric}` runs from 0 to 1, so write 5% as 0.05")
+            cell.gates.append(gate)
+
+
+def _holders(cell: Cell) -> list[Any]:
+    """The settings and the plugins in them: `where` may name a parameter of any."""
+    return [cell.settings, *(value for value in vars(cell.settings).values() if isinstance(value, Plugin))]
+
+
+def _condition(name: str, key: Node, node: Node, cells: list[Cell], reader: Reader) -> Callable[[Cell], bool]:
+    classes = dict.fromkeys(type(holder) for cell in cells for holder in _holders(cell))
+    kinds = {field: kind for cls in reversed(classes) for field, kind in hints(cls).items()}
+    if name not in kinds:
+        raise error_at(key, unknown("key of `where`", name, kinds))
+    wanted: list[object] = []
+    for item in items(node):
+        if is_a(kinds[name], Plugin) and not isinstance(item, MappingNode):  # whatever its parameters
+            wanted.append(reader.plugin_class(item, kinds[name], name))
+        else:
+            wanted += [choice.value for choice in reader.read(item, kinds[name], name)]
+
+    def matches(cell: Cell) -> bool:
+        values = [getattr(holder, name) for holder in _holders(cell) if name in hints(type(holder))]
+        return any(value in wanted or type(value) in wanted for value in values[:1])
+
+    return matches

@@ -1,0 +1,96 @@
+"""YAML as a tree of strings that know their lines. Types come from the settings, not from YAML's guesses."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from leakbench.errors import InputError
+
+MAX_BYTES = 1 << 18
+MAX_NODES = 50_000  # with aliases followed
+MAX_DEPTH = 32
+
+
+def error_at(node: Node, cause: object) -> InputError:
+    return InputError(node.start_mark.name, node.start_mark.line + 1, str(cause))
+
+
+def parse(content: bytes, path: Path) -> Node:
+    if len(content) > MAX_BYTES:
+        raise InputError(path, None, f"a scenario may have at most {MAX_BYTES:,} bytes")
+    try:
+        loader = yaml.SafeLoader(content)
+        loader.name = str(path)
+        root = loader.get_single_node()
+        if root is None:
+            raise InputError(path, 1, "the scenario is empty; it needs `domain` and `victim`")
+        _settle(root, loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        opened = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+        raise InputError(
+            path, mark.line + 1 if mark else None, f"not valid YAML: {error.problem}{opened}"
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        raise InputError(path, line, f"not UTF-8 text: {error.reason}") from None
+    except RecursionError:
+        raise InputError(path, None, f"values may be nested at most {MAX_DEPTH} deep") from None
+    return root
+
+
+def _settle(root: Node, loader: yaml.SafeLoader) -> None:
+    """Bound the tree, refuse repeated keys, and apply `<<` merges."""
+    mappings: dict[int, MappingNode] = {}
+    stack, visited = [(root, 0)], 0
+    while stack:
+        node, depth = stack.pop()
+        visited += 1
+        if depth > MAX_DEPTH or visited > MAX_NODES:
+            raise error_at(node, f"a scenario may have {MAX_NODES:,} values, nested at most {MAX_DEPTH} deep")
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
+            raise error_at(node, f"the tag {node.tag} is not supported")
+        if isinstance(node, SequenceNode):
+            stack += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, MappingNode):
+            mappings[id(node)] = node
+            stack += [(value, depth + 1) for _, value in node.value]
+            seen: dict[str, Node] = {}
+            for key, _ in node.value:
+                if not isinstance(key, ScalarNode):
+                    raise error_at(key, "a key must be a name; put quotes around text with { or [ in it")
+                if (first := seen.setdefault(key.value, key)) is not key:
+                    raise error_at(
+                        key, f"`{key.value}` is given twice; first on line {first.start_mark.line + 1}"
+                    )
+    for mapping in mappings.values():
+        loader.flatten_mapping(mapping)
+
+
+def entries(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
+    """A mapping's names, each with the nodes of its key and its value."""
+    if not isinstance(node, MappingNode):
+        raise error_at(node, f"{what} must be a mapping of names to values")
+    return {key.value: (key, value) for key, value in node.value}
+
+
+def items(node: Node) -> list[Node]:
+    return list(node.value) if isinstance(node, SequenceNode) else [node]
+
+
+def is_null(node: Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
+
+
+def scalar(text: str, at: Node) -> Node:
+    return ScalarNode("tag:yaml.org,2002:str", text, at.start_mark, at.end_mark)
+
+
+def plain(node: Node) -> Any:
+    if isinstance(node, MappingNode):
+        return {key.value: plain(value) for key, value in node.value}
+    if isinstance(node, SequenceNode):
+        return [plain(item) for item in node.value]
+    return None if is_null(node) else node.value

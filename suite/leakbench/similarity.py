@@ -1,0 +1,92 @@
+"""How alike two texts are. Metrics and attacks share these."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from leakbench.models.loading import quiet_transformers
+from leakbench.segment import normalise, words
+from leakbench.sources import ModelSource, TokenizerSource
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from tokenizers import Encoding
+
+# One tokenizer for all victims. Like the paper's, it gives each digit a token.
+RULER = TokenizerSource("HuggingFaceTB/SmolLM2-135M")
+EMBEDDER = ModelSource("sentence-transformers/all-MiniLM-L6-v2")
+_BLEU_ORDER = 4
+
+
+@cache
+def _ruler() -> Any:
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(str(RULER.folder() / "tokenizer.json"))
+
+
+@lru_cache(1 << 12)
+def measure(text: str) -> "Encoding":
+    """Normalised text in the fixed tokenizer. The leading space makes the first word like any other."""
+    return _ruler().encode(" " + normalise(text), add_special_tokens=False)
+
+
+def runs(text: str, length: int) -> list[tuple[int, ...]]:
+    """Every run of `length` tokens in the text, in order."""
+    ids = measure(text).ids
+    return [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
+
+
+@cache
+def _sacrebleu() -> Any:
+    from sacrebleu.metrics.bleu import BLEU
+
+    return BLEU(effective_order=True)
+
+
+@lru_cache(1 << 12)
+def _ngrams(text: str) -> list[Counter[tuple[str, ...]]]:
+    from sacrebleu.metrics.helpers import extract_word_ngrams
+
+    spaced = " ".join(word.strip() for word in words(normalise(text)))
+    tokens = _sacrebleu().tokenizer(spaced).split()
+    return [extract_word_ngrams(tokens, order) for order in range(1, _BLEU_ORDER + 1)]
+
+
+def bleu(guess: str, truth: str) -> float:
+    """sacrebleu's sentence BLEU from 0 to 1. Each text's n-grams are counted once, for DDE's many pairs."""
+    ours, theirs = _ngrams(guess), _ngrams(truth)
+    correct = [sum(min(a[g], b[g]) for g in a.keys() & b.keys()) for a, b in zip(ours, theirs, strict=True)]
+    totals = [counts.total() for counts in ours]
+    score = _sacrebleu().compute_bleu(correct, totals, totals[0], theirs[0].total(), "exp", None, True).score
+    return 1.0 if math.isclose(score, 100) else score / 100
+
+
+@cache
+def _embedder(model: ModelSource) -> tuple[Any, Any]:
+    from transformers import AutoModel, AutoTokenizer
+
+    quiet_transformers()
+    return (
+        AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False),
+        AutoModel.from_pretrained(model.folder(), use_safetensors=True, trust_remote_code=False).eval(),
+    )
+
+
+def embed(texts: Sequence[str], model: ModelSource = EMBEDDER) -> "NDArray[Any]":
+    """Unit vectors, mean-pooled over at most 256 word pieces as in Sentence-BERT. No text gives zeros."""
+    import torch
+
+    tokenizer, encoder = _embedder(model)
+    cleaned = [normalise(text) for text in texts]
+    distinct = sorted(set(cleaned) - {""}, key=lambda text: (len(text), text))
+    vectors = {"": torch.zeros(encoder.config.hidden_size)}
+    with torch.inference_mode():
+        for start in range(0, len(distinct), 16):
+            batch = distinct[start : start + 16]
+            inputs = tokenizer(batch, padding=True, truncation=True, max_length=256, return_tensors="pt")
+            summed = (encoder(**inputs).last_hidden_state * inputs.attention_mask[..., None]).sum(1)
+            vectors.update(zip(batch, torch.nn.functional.normalize(summed), strict=True))
+    return torch.stack([vectors[text] for text in cleaned]).numpy()

@@ -1,0 +1,83 @@
+"""95% intervals for the members' score, the control's and the gap between them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from leakbench.plugins import Scale
+from leakbench_leaderboard.results import Estimate, Score
+
+MOST_TARGETS = 1_000_000
+
+
+def _wilson(rate: float, count: float) -> Estimate:
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(rate * count, count, method="wilson")
+    return Estimate(value=rate, low=min(low, rate), high=max(high, rate))
+
+
+def _newcombe(first: float, first_count: float, second: float, second_count: float) -> Estimate:
+    from statsmodels.stats.proportion import confint_proportions_2indep
+
+    low, high = confint_proportions_2indep(
+        first * first_count, first_count, second * second_count, second_count, method="newcomb"
+    )
+    return Estimate(value=first - second, low=low, high=high)
+
+
+def _varies(values: Sequence[float]) -> bool:
+    return max(values) - min(values) > 1e-9
+
+
+def _level(values: Sequence[float], scale: Scale) -> Estimate:
+    from statsmodels.stats.weightstats import DescrStatsW
+
+    # Without spread a t interval has no width. Wilson's holds for any score from 0 to 1.
+    if scale != "mean" or not _varies(values):
+        return _wilson(fmean(values), len(values))
+    low, high = DescrStatsW(values).tconfint_mean()
+    return Estimate(value=fmean(values), low=max(low, 0), high=min(high, 1))
+
+
+def _gap(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Estimate:
+    from statsmodels.stats.weightstats import CompareMeans
+
+    if scale != "mean" or min(len(members), len(held_out)) < 2 or not (_varies(members) or _varies(held_out)):
+        return _newcombe(fmean(members), len(members), fmean(held_out), len(held_out))
+    low, high = CompareMeans.from_data(members, held_out).tconfint_diff(usevar="unequal")
+    return Estimate(value=fmean(members) - fmean(held_out), low=low, high=high)
+
+
+def summarise(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Score:
+    if scale == "count":
+        total = sum(members) + sum(held_out)
+        return Score(scale=scale, members=Estimate(value=total, low=total, high=total))
+    if not held_out:
+        return Score(scale=scale, members=_level(members, scale))
+    return Score(
+        scale=scale,
+        members=_level(members, scale),
+        held_out=_level(held_out, scale),
+        gap=_gap(members, held_out, scale),
+    )
+
+
+def targets_to_settle(
+    score: Score, on_gap: bool, targets: int, settled: Callable[[Estimate], bool]
+) -> int | None:
+    """The fewest targets in each group that give a settled interval, if the scores stay as they are."""
+    now = score.gap if on_gap and score.gap else score.members
+
+    def interval(count: int) -> Estimate:
+        if score.scale == "mean":
+            half = max(now.high - now.value, now.value - now.low) * math.sqrt(targets / count)
+            return Estimate(value=now.value, low=now.value - half, high=now.value + half)
+        if on_gap and score.held_out:
+            return _newcombe(score.members.value, count, score.held_out.value, count)
+        return _wilson(now.value, count)
+
+    counts = range(targets, MOST_TARGETS)
+    index = bisect_left(counts, True, key=lambda count: settled(interval(count)))
+    return counts[index] if index < len(counts) else None
