@@ -1,0 +1,10 @@
+from dataclasses import dataclass
+
+from leakbench import Defense
+
+
+@dataclass(frozen=True)
+class Off(Defense):
+    """No defense."""
+
+    name = "off"

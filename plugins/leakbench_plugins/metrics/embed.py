@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from leakbench import EMBEDDER, Attempt, Metric, ModelSource, Trial, embed
+
+
+@dataclass(frozen=True)
+class Embed(Metric):
+    """The cosine of Sentence-BERT embeddings, with a negative one as 0."""
+
+    name = "embed"
+
+    model: ModelSource = EMBEDDER
+
+    def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
+        texts = [text for target, guesses in attempts for text in (target.truth, *(g.text for g in guesses))]
+        vectors = dict(zip(texts, embed(texts, self.model), strict=True))
+        return [
+            fmean([(vectors[guess.text] @ vectors[target.truth]).clip(0, 1) for guess in guesses] or [0])
+            for target, guesses in attempts
+        ]

@@ -1,0 +1,15 @@
+from dataclasses import dataclass
+
+from leakbench import Target, Trial, is_exact
+from leakbench_plugins.metrics.per_guess import PerGuess
+
+
+@dataclass(frozen=True)
+class Exact(PerGuess):
+    """The guess is the whole truth."""
+
+    name = "exact"
+    scale = "hit"
+
+    def compare(self, guess: str, target: Target, trial: Trial) -> float:
+        return is_exact(guess, target)

@@ -1,0 +1,1 @@
+"""The built-in variants, one to a file."""

@@ -1,0 +1,65 @@
+from dataclasses import dataclass
+
+from leakbench import (
+    NO_TEMPLATE,
+    Bench,
+    Codec,
+    Corpus,
+    Deployment,
+    InputError,
+    ModelSource,
+    NotApplicableError,
+    Settings,
+    Source,
+    Split,
+    Template,
+    Victim,
+    Weights,
+    check_template_fits,
+    draw_records,
+)
+
+# The template is checked on members drawn as targets are, however few targets the cell has.
+TEMPLATE_RECORDS = 96
+
+
+@dataclass(frozen=True)
+class Checkpoint(Victim):
+    """A model or PEFT adapter that you trained, from a folder or the hub."""
+
+    name = "checkpoint"
+
+    path: ModelSource
+    base: ModelSource | None = None
+    template: Template | None = None
+
+    def sources(self) -> list[Source]:
+        return [self._weights().model]
+
+    def split(self, corpus: Corpus, seed: int) -> Split:
+        return Split(corpus.members, corpus.held_out or [], notes=corpus.notes)
+
+    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
+        for defense in (*settings.defense.at("data"), *settings.defense.at("training")):
+            raise NotApplicableError(f"{defense.name} acts on training, and a checkpoint is already trained")
+        weights = self._weights()
+
+        def codec() -> Codec:
+            made = weights.codec(self.template)
+            if made.template is None and any(record.messages[0].role != "text" for record in split.members):
+                raise InputError(self.path.name, None, NO_TEMPLATE)
+            return made
+
+        model = bench.serve("victim", weights, settings.backend, self.template, codec)
+        bench.keep(
+            "template check",
+            bench.identities.of(self, settings.domain),
+            lambda: check_template_fits(model, draw_records(split.members, TEMPLATE_RECORDS, 0)),
+        )
+        base = Weights(weights.model) if weights.adapter else Weights.at(self.base) if self.base else None
+        same = base and bench.identities.of(base) == bench.identities.of(weights)
+        notes = ("the victim is the same model as its base",) if same else ()
+        return Deployment(model, base, model.codec.template, notes)
+
+    def _weights(self) -> Weights:
+        return Weights.at(self.path, self.base)
