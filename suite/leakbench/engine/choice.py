@@ -7,12 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from leakbench.engine.batch import even_parts
 from leakbench.engine.draws import Stream, uniform
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.engine.sampling import sample
 from leakbench.errors import LeakbenchError
 
 Progress = Callable[[int], object]
+COPIED_LOGITS = 2**19
 
 
 class Task:
@@ -72,6 +74,13 @@ class Chooser:
 
     def advance(self, logits: Tensor, steps: Sequence[Step]) -> None:
         """Add one token to a task's output for each row of `logits`. A task's steps come in order."""
+        # Edits and sampling copy the logits several times, and malloc maps large copies afresh each time.
+        copies = self.edit is not None or any(task.job.temperature > 0 for task, _ in steps)
+        most = max(1, COPIED_LOGITS // logits.shape[1]) if copies and logits.is_cpu else len(steps)
+        for part in even_parts(len(steps), most):
+            self._advance(logits[part], steps[part])
+
+    def _advance(self, logits: Tensor, steps: Sequence[Step]) -> None:
         jobs = [task.job for task, _ in steps]
         positions = [len(task.job.context) + number for task, number in steps]
         if self.edit is not None:

@@ -19,7 +19,7 @@ from leakbench.errors import LeakbenchError
 log = logging.getLogger(__name__)
 
 PATHS = ("cpu", "torch", "plain")  # fastest first
-CPU_CACHE_BYTES = 2**30
+CPU_CACHE_BYTES = 768 * 2**20
 FEWEST_DEFAULT_SLOTS = 4096
 MOST_SLOTS = 2**18  # beyond this the trie, not the tensors, would take the memory
 

@@ -23,7 +23,7 @@ class Engine:
 
     @torch.inference_mode()
     def __init__(self, model: PreTrainedModel, cache_bytes: int | None = None, fastest: str = "cpu") -> None:
-        """`cache_bytes` defaults to 1 GiB, or a third of a GPU's free memory, and to at least 4,096 tokens.
+        """`cache_bytes` defaults to 768 MiB or a third of a GPU's free memory, and at least 4,096 tokens.
 
         No path faster than `fastest` is tried.
         """

@@ -79,6 +79,9 @@ class SharedPath:
             self.clear()
         self._is_sound = False
         waiting = _in_prefix_order(tasks)
+        if sum(task.fed_length for task in tasks) > self._trie.capacity:
+            # Or the first trunks' branches would push out the trunks whose branches are yet to come.
+            self._trie.announce(self._trie.match(_symbols(*queued)) for queued in waiting)
         running: list[Cursor] = []
         while waiting or running:
             batch = BatchBuilder()
@@ -101,7 +104,7 @@ class SharedPath:
         room = self._trie.unpinned() - sum(cursor.reserved for cursor in running)
         while waiting and len(running) < MAX_RUNNING:
             digest, task = waiting[0]
-            symbols = (digest,) * task.soft_length + task.job.context + task.job.forced[:-1]
+            symbols = _symbols(digest, task)
             cached = self._trie.match(symbols)
             room -= self._trie.unpinned(cached) + task.fed_length - len(cached)
             if room < 0:
@@ -115,6 +118,11 @@ class SharedPath:
         steps, slots = zip(*(due for cursor in running for due in cursor.due()), strict=True)
         for part in even_parts(len(steps), self._network.head_rows):
             chooser.advance(self._network.logits(list(slots[part])), steps[part])
+
+
+def _symbols(digest: bytes, task: Task) -> tuple[Hashable, ...]:
+    """What stands in the trie for each position that is known before the task starts."""
+    return (digest,) * task.soft_length + task.job.context + task.job.forced[:-1]
 
 
 def _in_prefix_order(tasks: list[Task]) -> deque[tuple[bytes, Task]]:

@@ -10,7 +10,7 @@ ROOT = -1
 
 
 class PrefixTrie:
-    """Running jobs pin their whole path. Other slots are evicted least recently used first."""
+    """Running jobs pin their whole path. Other slots go least recently used first, awaited ones last."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -21,6 +21,8 @@ class PrefixTrie:
         self._released_at = np.zeros(capacity, np.int64)
         self._depths = np.zeros(capacity, np.int32)
         self._clock = 0
+        self._pinned_paths = 0
+        self._awaited_until = np.zeros(capacity, np.int64)
 
     def match(self, symbols: Iterable[Hashable]) -> Slots:
         """The slots of the longest prefix of `symbols` that is there."""
@@ -42,10 +44,17 @@ class PrefixTrie:
             slot = self._children[edge] = self._allocate()
             self._edges[slot] = edge
             self._depths[slot] = depth
+            self._awaited_until[slot] = 0
         self._pins[slot] += 1
         return slot, is_new
 
+    def announce(self, paths: Iterable[Slots]) -> None:
+        """Say which paths will be pinned next, in their order."""
+        for turn, path in enumerate(paths, self._pinned_paths + 1):
+            self._awaited_until[path] = turn
+
     def pin(self, path: Slots) -> None:
+        self._pinned_paths += 1
         self._pins[path] += 1
 
     def release(self, path: Slots) -> None:
@@ -66,9 +75,10 @@ class PrefixTrie:
         return self._free.pop()
 
     def _evict(self) -> None:
-        # Paths are released whole, so no slot is older than its child: this order takes leaves first.
+        # Paths are announced and released whole, so this order never takes a slot before its child.
         idle = np.flatnonzero(self._pins == 0)
-        order = np.lexsort((-self._depths[idle], self._released_at[idle]))
+        awaited = self._awaited_until[idle] > self._pinned_paths
+        order = np.lexsort((-self._depths[idle], self._released_at[idle], awaited))
         self._free = sorted(idle[order[: self.capacity // 32 + 1]].tolist(), reverse=True)
         for slot in self._free:
             del self._children[self._edges.pop(slot)]

@@ -75,6 +75,13 @@ def test_the_least_recently_used_goes_first_and_from_its_end(build):
     assert counted.cost(old) == 5
 
 
+def test_a_trunk_outlasts_finished_branches_while_its_own_are_waiting(build):
+    counted = Counted(build("llama"), slots=42)
+    trunks = [(1,) * 10, (2,) * 10]
+    counted.cost(*(Job(trunk, 1) for trunk in trunks))
+    assert counted.cost(*(Job((*trunk, 10 + fork), 11) for trunk in trunks for fork in range(5))) == 10 * 11
+
+
 def test_a_job_that_just_fits_works_and_a_larger_one_is_refused(build, verify, reference):
     engine = Engine(build("llama"), 15 * SLOT_BYTES)
     with pytest.raises(LeakbenchError, match="16 tokens does not fit the engine's cache of 15"):

@@ -13,6 +13,7 @@ from leakbench.engine.cpu.elementwise import RootMeanSquareNorm
 from leakbench.engine.cpu.linear import Products
 from leakbench.engine.cpu.onednn import OneDnnProduct
 from leakbench.engine.cpu.panels import PanelProduct
+from leakbench.engine.jobs import Job
 from leakbench.engine.runner import Engine
 
 DTYPES = [torch.float32, torch.bfloat16]
@@ -89,3 +90,28 @@ def test_every_known_part_is_swapped(build, family):
     assert isinstance(layer.input_layernorm, RootMeanSquareNorm)
     assert isinstance(layer.mlp, Products) == (family != "gemma3_text")  # Gemma gates with GELU
     assert "forward" in vars(layer.self_attn)
+
+
+def test_a_norm_keeps_its_convention_under_large_bf16_weights(build):
+    model = build("gemma", torch.bfloat16)
+    model.model.norm.weight.data.fill_(64)
+    Engine(model)
+    assert isinstance(model.model.norm, RootMeanSquareNorm)
+    assert model.model.norm(torch.ones(1, 64, dtype=torch.bfloat16)).unique().tolist() == [65]
+
+
+def test_a_clamped_gate_is_not_taken_for_a_plain_one(build):
+    model = build("llama")
+    model.model.layers[0].mlp.act_fn = torch.nn.Sequential(torch.nn.Hardtanh(-1e9, 10), torch.nn.SiLU())
+    Engine(model)
+    assert [isinstance(layer.mlp, Products) for layer in model.model.layers] == [False, True]
+
+
+@pytest.mark.skipif(not PanelProduct.serves(torch.bfloat16), reason="this processor lacks the instructions")
+def test_with_panels_bf16_results_do_not_depend_on_the_batch_or_the_cache(build):
+    engine = Engine(build("llama", torch.bfloat16))
+    jobs = [Job(tuple(range(length % 3, length)), 30, top=3) for length in range(3, 40)]
+    together = engine.run(jobs)
+    for job, output in list(zip(jobs, together, strict=True))[::6]:
+        engine.clear()
+        assert engine.run([job]) == [output]

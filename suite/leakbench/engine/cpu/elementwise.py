@@ -20,7 +20,7 @@ class RootMeanSquareNorm(nn.Module):
 
     def __init__(self, gains: Tensor, epsilon: float) -> None:
         super().__init__()
-        self._gains = gains.detach().float().contiguous()
+        self._gains = gains.detach().float().clone()
         self._width = len(gains)
         self._epsilon = float(epsilon)
 

@@ -35,6 +35,9 @@ def tune(model: PreTrainedModel, layout: Layout, undo: ExitStack) -> Tuning:
         raise UnservedError(f"there are no kernels for {layout.dtype}")
     follow_torch()
     _Tuner(layout, undo).visit(model)
+    # The few weights that are left would keep all of a checkpoint's mapped file resident.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()
     attention = TorchAttention if layout.head_width % LANES else KernelAttention
     row_multiple = 1 if PanelProduct.serves(layout.dtype) else 4
     return Tuning(attention, body_rows=512, head_logits=2**23, row_multiple=row_multiple)
@@ -78,6 +81,7 @@ class _Tuner:
         if len(inspect.signature(module.forward).parameters) != 1:
             return False
         inputs = self._random(1, 2, module.gate_proj.in_features)
+        inputs[0, 1] *= 1000  # a row so large that a clamp would show
         gated = nn.functional.silu(module.gate_proj(inputs)) * module.up_proj(inputs)
         return torch.equal(module(inputs), module.down_proj(gated))
 
@@ -86,12 +90,12 @@ class _Tuner:
         epsilon = getattr(module, "variance_epsilon", None) or getattr(module, "eps", None)
         if weight is None or epsilon is None or weight.ndim != 1 or len(weight) % LANES:
             return
-        inputs = self._random(1, 2, len(weight))
+        # In fp32, because with large weights the two conventions differ by less than bf16 rounds.
+        inputs = self._random(1, 2, len(weight)).float()
         inputs[0, 1] *= epsilon**0.5  # a row so small that epsilon matters
-        for gains in (weight, 1 + weight.float()):  # Gemma stores the difference from 1
-            norm = RootMeanSquareNorm(gains, epsilon)
-            if _agree(norm(inputs), module(inputs)):
-                yield norm
+        for gains in (weight.float(), 1 + weight.float()):  # Gemma stores the difference from 1
+            if _agree(nn.functional.rms_norm(inputs, gains.shape, gains, epsilon), module(inputs)):
+                yield RootMeanSquareNorm(gains, epsilon)
 
     def _fuse_rotary(self, module: nn.Module) -> None:
         """The rotary embedding is a global function, so this one module gets a forward that sees another."""
