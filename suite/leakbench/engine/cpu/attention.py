@@ -33,6 +33,7 @@ class KernelAttention:
     """For fp32 or bf16, and heads whose width is a multiple of `LANES`."""
 
     def __init__(self, batch: Batch, device: torch.device) -> None:
+        # The kernel reads up to a vector's worth of slots past the end of a path.
         columns = (np.pad(batch.paths, (0, LANES)), batch.starts, batch.positions)
         self._columns = [np.ascontiguousarray(column, np.int32) for column in columns]
         self._rows = len(batch.positions)
@@ -44,12 +45,8 @@ class KernelAttention:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, cache: Tensor, scoring: Scoring) -> Tensor:
         _, heads, rows, width = query.shape
         key_heads, capacity, entry = cache.shape
-        if (
-            not key.shape
-            == value.shape
-            == (1, key_heads, self._rows, entry // 2)
-            == ((1, key_heads, rows, width))
-        ):
+        fits = key.shape == value.shape == (1, key_heads, rows, width) and heads % key_heads == 0
+        if not fits or (rows, 2 * width) != (self._rows, entry):
             raise ValueError("The queries, keys and values do not match the batch and the cache.")
         sharing = heads // key_heads
         if self._scores is None or self._scores.shape[1] != sharing:

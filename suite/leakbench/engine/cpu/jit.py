@@ -15,7 +15,10 @@ intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, with `prange` in parallel, and keep the result on disk where that is possible."""
+    """Compile on first use, with `prange` in parallel, and keep the result on disk where that is possible.
+
+    numba watches only the kernel's own file. After a change to `vectors` or `memory`, delete `__pycache__`.
+    """
     try:
         return numba.njit(function, parallel=True, error_model="numpy", cache=True)
     except RuntimeError:  # no folder can be written
