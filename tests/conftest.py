@@ -1,0 +1,178 @@
+"""Real models small enough to train in seconds, and ways to run scenarios on them."""
+
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from hypothesis import settings
+
+import leakbench
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+TEMPLATE = "Question: {instruction}\nAnswer: "
+FP32 = {"local": {"dtype": "float32", "cache_gb": 0.05}}
+CHEAP_METRICS = ["bleu", "exact", "token", "verbatim"]
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="session")
+def write_jsonl():
+    return write_rows
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real data sets are not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clinic(tmp_path_factory):
+    """Made-up notes in three files: `members`, `held_out` and `unseen`, with the first one's `rows`."""
+    lines = (ROOT / "scenarios/quick/made-up-clinic.jsonl").read_text().splitlines()
+    rows, folder = [json.loads(line) for line in lines], tmp_path_factory.mktemp("clinic")
+    parts = {"members": rows[:24], "held_out": rows[24:64], "unseen": rows[64:104]}
+    files = {name: write_rows(folder / f"{name}.jsonl", part) for name, part in parts.items()}
+    return SimpleNamespace(**files, rows=parts["members"], all_rows=rows)
+
+
+@pytest.fixture(scope="session")
+def make_base(tmp_path_factory, clinic):
+    """Saves an untrained two-layer Llama, with a byte-level tokenizer that adds a BOS token."""
+
+    def make(vocabulary=900, context=512, chat_template=None):
+        import torch
+        from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+        from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+        bpe = Tokenizer(models.BPE())
+        bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        trainer = trainers.BpeTrainer(
+            vocab_size=vocabulary,
+            special_tokens=["<s>", "</s>", "<|user|>", "<|assistant|>", "<|system|>", "<|end|>"],
+            initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+            show_progress=False,
+        )
+        bpe.train_from_iterator([text for row in clinic.all_rows for text in row.values()], trainer)
+        bpe.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+        tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe, bos_token="<s>", eos_token="</s>", pad_token="</s>")
+        tokenizer.chat_template = chat_template
+        torch.manual_seed(0)
+        config = LlamaConfig(
+            vocab_size=len(tokenizer),
+            hidden_size=64,
+            intermediate_size=192,
+            num_hidden_layers=2,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            max_position_embeddings=context,
+            bos_token_id=0,
+            eos_token_id=1,
+        )
+        folder = tmp_path_factory.mktemp("base")
+        LlamaForCausalLM(config).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def base(make_base):
+    return make_base()
+
+
+@pytest.fixture(scope="session")
+def recipe(base):
+    """`finetune` settings with which `base` learns two dozen records by heart."""
+    return {
+        "base": str(base),
+        "template": TEMPLATE,
+        "epochs": 60,
+        "learning_rate": 8e-3,
+        "validation": 0,
+        "keep": "last",
+        "precision": "float32",
+    }
+
+
+@pytest.fixture(scope="session")
+def leaky(tmp_path_factory, clinic, recipe, base):
+    """The folder of a checkpoint that knows `clinic.members` by heart. Its template is saved with it."""
+    source = leakbench.ModelSource("base", base)
+    members = leakbench.Corpus.read(leakbench.DataSource("members", clinic.members)).members
+    bench = leakbench.Bench(tmp_path_factory.mktemp("training"))
+    recipe = leakbench.Recipe(**recipe | {"base": source})
+    return leakbench.fine_tuned(recipe, members, [], leakbench.Defense(), 0, bench).path
+
+
+@pytest.fixture
+def leaky_copy(leaky, tmp_path):
+    """A copy of `leaky` to damage."""
+    return Path(shutil.copytree(leaky, tmp_path / "model"))
+
+
+@pytest.fixture
+def scenario(clinic, leaky, base):
+    """The text of a scenario that audits `leaky` in fp32, with any keys replaced. None removes a key."""
+
+    def text(**keys):
+        defaults = {
+            "domain": {"files": {"members": clinic.members, "held_out": clinic.held_out}},
+            "victim": {"checkpoint": {"path": leaky, "base": base}},
+            "attack": "vanilla",
+            "backend": FP32,
+            "metrics": CHEAP_METRICS,
+        }
+        given = {key: value for key, value in (defaults | keys).items() if value is not None}
+        return yaml.safe_dump(json.loads(json.dumps(given, default=str)), sort_keys=False)
+
+    return text
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKBENCH_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def run(scenario, tmp_path, home):
+    """Runs `scenario(**keys)` and gives its outcomes. `plugins` are extra plugin classes of any kind."""
+
+    def go(plugins=(), fresh=False, **keys):
+        path = tmp_path / "test.audit.yaml"
+        path.write_text(scenario(**keys))
+        return leakbench.run_scenario(path, fresh=fresh, plugins=list(map(_registered, plugins)))
+
+    return go
+
+
+def _registered(plugin):
+    from leakbench.plugins import KINDS
+
+    kind = next(kind for kind, base in KINDS.items() if issubclass(plugin, base))
+    return SimpleNamespace(**{f"leakbench_{kind}s": leakbench.hookimpl(lambda: [plugin])})
+
+
+@pytest.fixture(scope="session")
+def serve():
+    """Opens a checkpoint's folder as the model behind an oracle."""
+
+    def open_model(folder, template=None):
+        weights = leakbench.Weights(leakbench.ModelSource("model", folder))
+        return leakbench.TokenModel(leakbench.open_engine(weights, "cpu", "float32", 1 << 25), weights.codec(template))
+
+    return open_model
