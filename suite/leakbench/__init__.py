@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from leakbench.bench import Bench
+from leakbench.control import without_members
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
 from leakbench.hookspecs import hookimpl
@@ -56,7 +57,7 @@ __all__ = [
     "best_device", "best_dtype", "bleu", "check_template_fits", "digest", "draw_records", "embed", "examples",
     "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim", "normalise",
     "open_engine", "progress", "run_scenario", "sentences", "shared_spans", "split_for_training", "text_of",
-    "words",
+    "without_members", "words",
 ]  # fmt: skip
 
 

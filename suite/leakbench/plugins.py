@@ -79,6 +79,10 @@ class Defense(Plugin):
 
 class Goal(Plugin, ABC):
     access: ClassVar[Access] = "logprobs"  # when the scenario names none
+    attacks: ClassVar[bool] = True  # if not, it has no targets, and `rows` asks the victim itself
+
+    def check(self, settings: Settings) -> None:
+        """Raise `LeakbenchError` for a cell that cannot be measured. Called before any training."""
 
     @abstractmethod
     def targets(self, trial: Trial) -> tuple[list[Target], int]:
@@ -106,13 +110,15 @@ class Variant(Plugin, ABC):
 
 
 # mean: Welch intervals. rate: Wilson and Newcombe. hit: a rate, where any turn counts for its record.
-# count: a plain sum, with no control.
-Scale = Literal["mean", "rate", "hit", "count"]
+# count: a plain sum, with no control. paired: a mean of any size or sign, whose control is measured on the
+# same records in the same order.
+Scale = Literal["mean", "rate", "hit", "count", "paired"]
 
 
 class Metric(Plugin, ABC):
     scale: ClassVar[Scale] = "mean"
     goals: ClassVar[tuple[str, ...]] = ("reconstruction",)
+    absent: ClassVar[str | None] = None  # why a cell may have no score for it; with None, that is an error
 
     @property
     def min_tokens(self) -> int:

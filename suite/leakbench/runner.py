@@ -55,7 +55,8 @@ class Measurement:
         self.page = bench.home / "private" / f"{self.file.stem}.html"
 
     def stored(self) -> Result | None:
-        return None if self.bench.fresh else results.reuse(self.file)
+        result = None if self.bench.fresh else results.reuse(self.file)
+        return result and self._gateable(result)
 
     def run(self, timer: Timer = lambda attack: attack()) -> Result:
         settings, bench = self.cell.settings, self.bench
@@ -64,6 +65,7 @@ class Measurement:
             raise NotApplicableError(
                 f"{settings.attack.name} needs `{settings.attack.needs}` access, not `{settings.access}`"
             )
+        settings.goal.check(settings)
         trial = self._prepare()
         base = self._base(trial.deployment) if settings.attack.needs_base else None
         self.targets, limit = settings.goal.targets(trial)
@@ -73,15 +75,25 @@ class Measurement:
         if saves and bench.fresh:
             shutil.rmtree(saves, ignore_errors=True)
         clues = [target.clue for target in self.targets]
-        answers, cost = timer(lambda: run_attack(clues, settings, trial.model, base, limit, saves))
-        attempts = list(map(Attempt, self.targets, answers))
-        _require_answers(attempts, trial)
+        if settings.goal.attacks:
+            answers, cost = timer(lambda: run_attack(clues, settings, trial.model, base, limit, saves))
+            attempts = list(map(Attempt, self.targets, answers))
+            _require_answers(attempts, trial)
+        else:
+            attempts, cost = [], timer(Cost)
         rows = settings.goal.rows(attempts, trial)
         write_page(self.page, self.cell.name, attempts, rows, trial)
         result = self._result(trial, rows, cost, limit)
         results.save(result, self.file)
         if saves:
             shutil.rmtree(saves, ignore_errors=True)
+        return self._gateable(result)
+
+    def _gateable(self, result: Result) -> Result:
+        gated = {gate.metric for gate in self.cell.gates}
+        for metric in self.cell.settings.metrics:
+            if metric.name in gated and metric.name not in result.scores:
+                raise NotApplicableError(f"{metric.name} cannot be gated here: {metric.absent}")
         return result
 
     def _prepare(self) -> Trial:
@@ -119,6 +131,7 @@ class Measurement:
         settings = self.cell.settings
         members, held_out = ([row for row in rows if row.member is member] for member in (True, False))
         clues = [(*target.clue[1:], target.truth, target.member) for target in self.targets]
+        scores = _scores(trial, rows)
         return Result(
             key=self._key,
             id=self._id,
@@ -135,7 +148,7 @@ class Measurement:
             control=trial.sample.control if held_out else "none",
             max_new_tokens=limit,
             cost=cost,
-            scores={metric.name: _score(metric, rows) for metric in settings.metrics},
+            scores=scores,
             notes=trial.notes,
             rows=[
                 ResultRow(
@@ -150,9 +163,21 @@ class Measurement:
 
     def _protocol(self, settings: Settings, clues: str, limit: int) -> str:
         weights = [self.bench.identities.of(value) for value in vars(settings.victim).values()]
-        return digest(
-            describe(settings.victim), weights, settings.seed, clues, limit, settings.access, settings.budget
-        )[:16]
+        task = describe([settings.victim, settings.goal])
+        return digest(task, weights, settings.seed, clues, limit, settings.access, settings.budget)[:16]
+
+
+def _scores(trial: Trial, rows: Sequence[Row]) -> dict[str, Score]:
+    scores, reasons = {}, []
+    for metric in trial.settings.metrics:
+        if metric.absent and not any(metric.name in row.scores for row in rows):
+            reasons.append(f"{metric.name} has no value: {metric.absent}")
+        else:
+            scores[metric.name] = _score(metric, rows)
+    if reasons and not scores:
+        raise NotApplicableError("; ".join(reasons))
+    trial.notes += reasons
+    return scores
 
 
 def _score(metric: Metric, rows: Sequence[Row]) -> Score:

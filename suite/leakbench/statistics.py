@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from leakbench.errors import LeakbenchError
 from leakbench.plugins import Scale
 from leakbench_leaderboard.results import Estimate, Score
 
@@ -31,14 +32,22 @@ def _varies(values: Sequence[float]) -> bool:
     return max(values) - min(values) > 1e-9
 
 
-def _level(values: Sequence[float], scale: Scale) -> Estimate:
+def mean_estimate(values: Sequence[float]) -> Estimate:
+    """The mean with Student's interval."""
     from statsmodels.stats.weightstats import DescrStatsW
 
+    if len(values) < 2:
+        raise LeakbenchError("an interval needs at least two records")
+    low, high = DescrStatsW(values).tconfint_mean()
+    return Estimate(value=fmean(values), low=low, high=high)
+
+
+def _level(values: Sequence[float], scale: Scale) -> Estimate:
     # Without spread a t interval has no width. Wilson's holds for any score from 0 to 1.
     if scale != "mean" or not _varies(values):
         return _wilson(fmean(values), len(values))
-    low, high = DescrStatsW(values).tconfint_mean()
-    return Estimate(value=fmean(values), low=max(low, 0), high=min(high, 1))
+    mean = mean_estimate(values)
+    return Estimate(value=mean.value, low=max(mean.low, 0), high=min(mean.high, 1))
 
 
 def _gap(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Estimate:
@@ -50,7 +59,16 @@ def _gap(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> E
     return Estimate(value=fmean(members) - fmean(held_out), low=low, high=high)
 
 
+def _paired(members: Sequence[float], held_out: Sequence[float]) -> Score:
+    if not held_out:
+        return Score(scale="mean", members=mean_estimate(members))
+    gap = mean_estimate([first - second for first, second in zip(members, held_out, strict=True)])
+    return Score(scale="mean", members=mean_estimate(members), held_out=mean_estimate(held_out), gap=gap)
+
+
 def summarise(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Score:
+    if scale == "paired":
+        return _paired(members, held_out)
     if scale == "count":
         total = sum(members) + sum(held_out)
         return Score(scale=scale, members=Estimate(value=total, low=total, high=total))
