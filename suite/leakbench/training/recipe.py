@@ -20,6 +20,7 @@ from leakbench.queries import Prompt
 from leakbench.records import Record
 from leakbench.scenario.settings import Count
 from leakbench.sources import ModelSource
+from leakbench.training.allocator import reused_memory
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -110,6 +111,7 @@ def fine_tuned(
     def run(folder: Path) -> None:
         from leakbench.training.loop import fine_tune
 
-        fine_tune(recipe, codec, train, validate, defense.at("training"), seed, precision, folder)
+        with reused_memory():
+            fine_tune(recipe, codec, train, validate, defense.at("training"), seed, precision, folder)
 
     return ModelSource(key, bench.trained(key, run))
