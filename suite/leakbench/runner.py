@@ -140,7 +140,7 @@ class Measurement:
             cell=self.cell.name,
             settings=describe(settings),
             protocol=self._protocol(settings, digest(clues), limit),
-            environment=self._environment,
+            environment=self._environment | {"dtype": trial.model.dtype},
             data=digest([fingerprint(row.record).hex() for row in rows]),
             population=len(trial.split.members),
             targets=len(members),

@@ -22,4 +22,4 @@ class Local(Backend):
 
     def open(self, weights: Weights) -> Runner:
         cache_bytes = int(self.cache_gb * 2**30) if self.cache_gb else None
-        return open_engine(weights, cache_bytes=cache_bytes, **self.environment())
+        return open_engine(weights, self.environment()["device"], self.dtype, cache_bytes)

@@ -27,6 +27,7 @@ class Engine:
 
         No path faster than `fastest` is tried.
         """
+        self.dtype = str(model.dtype).removeprefix("torch.")
         self._limits = Limits.of(model)
         self.path, self._decoder, self._ranker = select_path(model, self._limits, cache_bytes, fastest)
         self._is_warm = False

@@ -1,4 +1,15 @@
-"""What this machine computes fastest with."""
+"""What this machine computes fastest with, and whether a model stands it."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from transformers import PreTrainedModel
+
+PROBE_TEXT = "The committee met on Tuesday to review 14 applications.\ndef add(a, b):\n    return a + b"
+# In nats a token. SmolLM2 and distilgpt2 move by under 0.01 in bf16, and pythia-70m by about 2.
+MOST_DIVERGENCE = 0.05
 
 
 def best_device() -> str:
@@ -17,3 +28,23 @@ def best_dtype(device: str) -> str:
         features = torch.cpu.get_capabilities()
         native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return "bfloat16" if native else "float32"
+
+
+def cast_weights(model: "PreTrainedModel", dtype: str) -> None:
+    """Not the buffers: rotary frequencies stay exact."""
+    import torch
+
+    for parameter in model.parameters():
+        parameter.data = parameter.data.to(getattr(torch, dtype))
+
+
+def survives_cast(model: "PreTrainedModel", dtype: str, probe: "Sequence[int]") -> bool:
+    """Cast the model, and say whether it still predicts as it did. One that does not would hide its leaks."""
+    import torch
+
+    ids = torch.tensor([probe], device=model.device)
+    with torch.no_grad():
+        before = model(ids).logits.float().log_softmax(-1)
+        cast_weights(model, dtype)
+        after = model(ids).logits.float().log_softmax(-1)
+    return bool((before.exp() * (before - after)).sum(-1).mean() <= MOST_DIVERGENCE)

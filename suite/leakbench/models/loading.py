@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from leakbench.errors import InputError, LeakbenchError
 from leakbench.models.codec import Codec
+from leakbench.models.devices import PROBE_TEXT, best_dtype, cast_weights, survives_cast
 from leakbench.models.templates import chat_template
 from leakbench.sources import ModelSource
 
@@ -89,15 +90,13 @@ class Weights:
         return Codec(tokenizer, chat_template(template, tokenizer), stops, context)
 
     def load(self, dtype: str) -> "PreTrainedModel":
-        import torch
-
+        """`auto` is the dtype that it was saved in."""
+        if not self.adapter:
+            return _load_full(self.model, dtype).eval()
         # An adapter is merged in full precision, where its small changes survive.
-        model = _load_full(self.model, "float32" if self.adapter else dtype)
-        if self.adapter:
-            model = _merge(model, self.adapter, len(self.tokenizer()))
-            for parameter in model.parameters():  # not the buffers: rotary frequencies stay exact
-                parameter.data = parameter.data.to(getattr(torch, dtype))
-        return model.eval()
+        model = _merge(_load_full(self.model, "float32"), self.adapter, len(self.tokenizer()))
+        cast_weights(model, "float32" if dtype == "auto" else dtype)
+        return model
 
 
 def _require_safetensors(source: ModelSource, pattern: str) -> None:
@@ -177,9 +176,16 @@ def _merge(model: Any, adapter: ModelSource, vocabulary: int) -> "PreTrainedMode
 
 
 def open_engine(weights: Weights, device: str, dtype: str, cache_bytes: int | None = None) -> "Runner":
+    """`auto` is bf16 where the device has it and the model's predictions survive it, and otherwise fp32."""
     from leakbench.engine.runner import Engine
 
-    model = weights.load(dtype).to(device)
+    checked = dtype == "auto" and best_dtype(device) == "bfloat16"
+    model = weights.load("float32" if dtype == "auto" and not checked else dtype).to(device)
+    if checked and str(model.dtype) != "torch.bfloat16":
+        probe = weights.tokenizer().encode(PROBE_TEXT)[:32]
+        if not survives_cast(model, "bfloat16", probe):
+            del model
+            model = weights.load("float32").to(device)
     engine = Engine(model, cache_bytes)
     engine.warm_up()
     return engine

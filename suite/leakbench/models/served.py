@@ -29,6 +29,8 @@ class Request(NamedTuple):
 class Runner(Protocol):
     """What a backend opens."""
 
+    dtype: str
+
     def run(self, jobs: Sequence[Job], edit: LogitsEdit | None = None) -> list[Output]: ...
 
     def clear(self) -> None: ...
@@ -36,6 +38,7 @@ class Runner(Protocol):
 
 class Model(ABC):
     context: int  # the most tokens in a prompt and its answer together
+    dtype: str
     reused = False  # since `begin`, some work came from an earlier cell
 
     @abstractmethod
@@ -63,6 +66,7 @@ class TokenModel(Model):
         self.runner = runner
         self.codec = codec
         self.context = codec.context
+        self.dtype = runner.dtype
         self._answers: LRUCache[tuple[object, ...], tuple[int, Output]] = LRUCache(
             REMEMBERED_NUMBERS, lambda entry: 8 + len(entry[1].ids) * (1 + 2 * entry[0])
         )

@@ -13,14 +13,16 @@ from leakbench.records import Pair, Record
 
 MARGIN = 0.2
 # Two losses near zero can differ by any ratio, and both give the records away.
-LEAST_NATS = 0.01
+LEAST_NATS = 0.003
 # Every template is tried on a few answers, and those that look better on many.
 SCREENED, CONFIRMED = 8, 48
+# On a few answers with less text than this, chance alone makes one template look better.
+LEAST_CHARACTERS = 100
 ANSWER_CHARACTERS = 400
 
 
 def _loss(model: TokenModel, codec: Codec, pairs: Sequence[Pair]) -> float:
-    """Nats for each answer, summed and divided by a length that is the same for all templates."""
+    """Nats per character, since templates may cut an answer into tokens differently."""
     jobs, length = [], 0
     for pair in pairs:
         prompt, answer = Prompt.before(pair), pair.response[:ANSWER_CHARACTERS]
@@ -28,21 +30,24 @@ def _loss(model: TokenModel, codec: Codec, pairs: Sequence[Pair]) -> float:
         if len(context) + len(forced) > codec.context:
             return float("inf")
         jobs.append(Job(context, forced=forced, top=1))
-        length += len(model.codec.encode_turn(prompt, answer))
+        length += len(answer)
     return -sum(sum(output.logprobs) for output in model.runner.run([j for j in jobs if j.forced])) / length
 
 
 def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
-    codec = model.codec
+    codec = model.codec.with_template(model.codec.template)  # attacks can reach the original's caches
     firsts = (next(record.pairs()) for record in members if record.messages[0].role != "text")
     # The shorter prompts cost less, and leave room for a longer template.
-    sized = sorted(((model.room(Prompt.before(pair)), pair) for pair in firsts), key=lambda item: -item[0])
+    sized = sorted(
+        ((codec.context - len(codec.encode(Prompt.before(pair))), pair) for pair in firsts),
+        key=lambda item: -item[0],
+    )
     pairs = [
         pair
         for room, pair in sized
         if 0 < len(codec.encode_turn(Prompt.before(pair), pair.response[:ANSWER_CHARACTERS])) <= room
     ][:CONFIRMED]
-    if not pairs:
+    if len(pairs) < SCREENED and sum(len(pair.response) for pair in pairs) < LEAST_CHARACTERS:
         return
     sources = {name: chat_template(name, codec.tokenizer) for name in KNOWN}
     rivals = {name: codec.with_template(s) for name, s in sources.items() if s not in (None, codec.template)}
@@ -55,7 +60,7 @@ def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
             return
     best = min(rivals, key=losses.__getitem__)
     raise LeakbenchError(
-        f"the template looks wrong, which hides leaks: the members' loss is {own:.3f} with it and "
+        f"the template looks wrong, which hides leaks: the members' loss per character is {own:.3f} with it and "
         f"{losses[best]:.3f} with `template: {best if best.isalpha() else json.dumps(best)}`"
     )
 
