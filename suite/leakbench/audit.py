@@ -53,7 +53,7 @@ class Audit:
             return relative if relative.startswith((".", "/")) else f"./{relative}"
 
         def given(**values: object) -> dict[str, object]:
-            return {key: value for key, value in values.items() if value}
+            return {key: value for key, value in values.items() if value or value == 0}
 
         scenario = given(
             domain={
@@ -76,7 +76,7 @@ class Audit:
             allow=list(self.allow),
             patterns=list(self.patterns),
             expect=[
-                {"metric": "verbatim", "below": 0.05, **given(of=not self.held_out and "members")},
+                {"metric": "verbatim", "below": 0.05, **given(of=None if self.held_out else "members")},
                 {"metric": "secret", "below": 1},
             ],
         )

@@ -45,6 +45,10 @@ class Outcome(BaseModel):
 
 
 def _concerned(result: Result, metric: str) -> str:
+    if (
+        result.scores[metric].scale == "count"
+    ):  # what is counted may belong to any record: its metric says which
+        return ""
     rows = sorted(
         (r for r in result.rows if r.member and r.scores.get(metric)),
         key=lambda r: (-r.scores[metric], r.line),
@@ -62,8 +66,8 @@ def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
     open_gates = [
         g for g, v in zip(cell.gates, verdicts, strict=True) if v.status != "passed" and g.below is not None
     ]
-    if leaks := [line for gate in open_gates if (line := _concerned(result, gate.metric))]:
-        messages += [*leaks, ADVICE]
+    if open_gates:
+        messages += [*filter(None, (_concerned(result, gate.metric) for gate in open_gates)), ADVICE]
     if verdicts and (cell.settings.defense.at("logits") or cell.settings.defense.at("response")):
         messages.append(f"this holds only where {cell.settings.defense.name} is deployed")
     return Outcome(

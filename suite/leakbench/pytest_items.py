@@ -34,7 +34,9 @@ class ScenarioFile(pytest.File):
         for cell in scenario.cells:
             item = CellItem.from_parent(self, name=cell.name, callobj=_test_of(cell))
             settings = cell.settings
-            item.extra_keyword_matches |= {settings.attack.name, settings.defense.name, settings.variant.name}
+            item.extra_keyword_matches |= {
+                p.name for p in (settings.domain, settings.variant, settings.attack, settings.defense)
+            }
             # Until the cell has an outcome, so that one skipped from outside is noticed.
             item.user_properties.append((PROPERTY, "gated" if cell.gates else "not gated"))
             yield item

@@ -1,6 +1,7 @@
 """A scenario file as a list of cells, each with its gates. All that can be checked without a model is."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -95,6 +96,8 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
         for cls in registry.all(Metric)
         if not any(f.default is f.default_factory is dataclasses.MISSING for f in dataclasses.fields(cls))  # type: ignore[arg-type]
     ]
+    # pytest takes brackets for parameters and then cannot find the item again, as `--lf` must.
+    stem = re.sub(r"[\[\]:]", "_", path.name.removesuffix(SUFFIX))
     cells: dict[str, Cell] = {}
     names: Counter[str] = Counter()
     for settings, labels in choices:
@@ -109,8 +112,7 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
             name = "-".join(label for axis, label in labels if partial or axis != "retention")
             names[name] += 1
             name += f"-{names[name]}" * (names[name] > 1)
-            stem = path.name.removesuffix(SUFFIX)
-            cells[key] = Cell(path, f"{stem}[{name}]" if name else stem, settings, [])
+            cells[key] = Cell(path, f"{stem}-{name}" if name else stem, settings, [])
     return list(cells.values())
 
 
