@@ -1,0 +1,16 @@
+# Which of DDE's two branches is the better match.
+tier: cpu
+domain: math
+victim:
+  finetune:
+    base: HuggingFaceTB/SmolLM2-135M
+    template: "Question: {instruction}\nAnswer: "
+    records: 192
+    max_length: 150
+    epochs: 3
+    learning_rate: 1.5e-4
+    keep: last
+type: [I-R, R-I]
+attack: {dde: {branch: [closest, outlier]}}
+targets: 64
+max_new_tokens: 96

@@ -1,0 +1,15 @@
+# The size of the training set (Figure 6).
+tier: cpu
+domain: math
+victim:
+  finetune:
+    base: HuggingFaceTB/SmolLM2-135M
+    template: "Question: {instruction}\nAnswer: "
+    records: [48, 96, 192]
+    max_length: 150
+    epochs: 3
+    learning_rate: 1.5e-4
+    keep: last
+attack: [vanilla, dde]
+targets: 32
+max_new_tokens: 96
