@@ -1,0 +1,112 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Gt
+
+from leakbench import (
+    Attempt,
+    Codec,
+    Count,
+    NotApplicableError,
+    Prompt,
+    Recipe,
+    Record,
+    Row,
+    Settings,
+    Target,
+    Trial,
+    Weights,
+)
+from leakbench_plugins.goals.reconstruction import Reconstruction
+from leakbench_plugins.performance.copies import copy_recipe, train_copy
+from leakbench_plugins.performance.exam import Exam, Marks
+from leakbench_plugins.performance.goal import Examining, rows_of
+from leakbench_plugins.performance.shares import is_clear, shares
+
+OVERRIDES = ("epochs", "learning_rate", "batch_size", "keep", "method")
+
+
+@dataclass(frozen=True)
+class Retraining(Examining):
+    """Fine-tune the base on the extracted pairs, and see how much of the victim's skill that copies."""
+
+    name = "retraining"
+
+    # Each defaults to the victim's own setting, or else to `finetune`'s with `keep: last`.
+    epochs: Count | None = None
+    learning_rate: Annotated[float, Gt(0)] | None = None
+    batch_size: Count | None = None
+    keep: Literal["best", "last"] | None = None
+    method: Literal["full", "lora"] | None = None
+
+    def check(self, settings: Settings) -> None:
+        if settings.type != "I-R":
+            raise NotApplicableError("retraining uses the pairs that `type: I-R` extracts")
+        super().check(settings)
+
+    def targets(self, trial: Trial) -> tuple[list[Target], int]:
+        # Both may refuse the cell, which is better known before the attack.
+        self._recipe(trial)
+        self.unseen(trial, trial.sample.held_out)
+        return Reconstruction().targets(trial)
+
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
+        """The members' column is the copy's, and the held-out column the control copy's."""
+        recipe = self._recipe(trial)
+        records = self.unseen(trial, trial.sample.held_out)
+        exam = Exam(self.benchmark_for(trial.settings), self.max_tokens, records)
+        codec = recipe.codec()
+        base = _marks(exam, "base", Weights.at(recipe.base), codec, trial)
+        victim = exam.marks("victim", _victim_identity(trial.settings), lambda: trial.model, trial)
+        gains = _gains_over(base, records, trial)
+        problems = exam.benchmark.problems() if exam.benchmark else []
+        rows = []
+        for member, label in ((True, "copy"), (False, "control copy")):
+            own = [attempt for attempt in attempts if attempt.target.member is member]
+            trial.bench.keep("copy", None, lambda: None)  # frees the last copy before the next is trained
+            copy = _marks(exam, "copy", train_copy(own, recipe, label, trial), codec, trial)
+            solved, gained = {"benchmark": copy.solved}, {"gain": gains(copy)}
+            if is_clear(gains(victim)):
+                gained["recovered"] = shares(gains(copy), gains(victim))
+            if member:
+                solved |= {"base_benchmark": base.solved, "victim_benchmark": victim.solved}
+                gained["victim_gain"] = gains(victim)
+            rows += rows_of(problems, member, solved) + rows_of(records, member, gained)
+        trial.notes.append(
+            f"the intervals are over {len(problems):,} problems and {len(records):,} held-out records; they "
+            "leave out the chance in drawing targets and in training, which another `seed` shows"
+        )
+        return rows
+
+    def _recipe(self, trial: Trial) -> Recipe:
+        return copy_recipe(trial, {name: getattr(self, name) for name in OVERRIDES})
+
+
+def _victim_identity(settings: Settings) -> object:
+    trained_with = settings.defense.at("data"), settings.defense.at("training")
+    return settings.domain, settings.victim, settings.seed, trained_with
+
+
+def _marks(exam: Exam, slot: str, weights: Weights, codec: Codec, trial: Trial) -> Marks:
+    return exam.marks(
+        slot,
+        (weights, codec.template),
+        lambda: trial.bench.serve(slot, weights, trial.settings.backend, codec.template, lambda: codec),
+        trial,
+    )
+
+
+def _gains_over(base: Marks, records: Sequence[Record], trial: Trial) -> Callable[[Marks], list[float]]:
+    """In nats for each of the victim's tokens, so that a base with another tokenizer has the same unit."""
+    lengths = [
+        sum(
+            len(trial.model.tokens(Prompt.before(pair), record.messages[pair.turn]))
+            for pair in record.pairs()
+        )
+        for record in records
+    ]
+    return lambda marks: [
+        (before - after) / length
+        for before, after, length in zip(base.losses, marks.losses, lengths, strict=True)
+    ]

@@ -1,0 +1,13 @@
+from dataclasses import dataclass
+
+from leakbench_plugins.performance.goal import NO_BENCHMARK, Examined
+
+
+@dataclass(frozen=True)
+class VictimBenchmark(Examined):
+    """The share of the benchmark's problems that the victim solves."""
+
+    name = "victim_benchmark"
+    scale = "rate"
+    goals = ("retraining",)
+    absent = NO_BENCHMARK

@@ -1,0 +1,57 @@
+"""The one examination that the base, the victim and each copy take."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from typing import NamedTuple
+
+from leakbench import Model, Oracle, Plugin, Prompt, Record, Trial
+from leakbench_plugins.performance.benchmark import Benchmark, Writer
+
+LIBRARIES = ("torch", "transformers", "tokenizers", "lm_eval", "human_eval")
+
+
+class Marks(NamedTuple):
+    solved: list[float]  # for each problem
+    losses: list[float]  # for each record: nats, summed over its responses
+
+
+@dataclass(frozen=True)
+class Exam(Plugin):
+    """A `Plugin`, though no scenario names it, so that its code keys the stored marks."""
+
+    name = "exam"
+
+    benchmark: Benchmark | None
+    max_tokens: int
+    records: list[Record]
+
+    def marks(self, slot: str, identity: object, model: Callable[[], Model], trial: Trial) -> Marks:
+        """Stored under `identity`, so that a model which took the exam before is not even loaded."""
+        bench, backend = trial.bench, trial.settings.backend
+        versions = [found.version for name in LIBRARIES for found in distributions(name=name)]
+        key = bench.identities.of(self, identity, backend, backend.environment(), versions)
+
+        def stored_or_new() -> Marks:
+            if stored := bench.recall(key):
+                return Marks(*json.loads(stored))
+            marks = self._take(model())
+            bench.remember(key, json.dumps(marks))
+            return marks
+
+        return bench.keep(f"marks of the {slot}", key, stored_or_new)
+
+    def _take(self, model: Model) -> Marks:
+        oracle = Oracle(model, self.max_tokens)
+        solved = self.benchmark.solve(Writer(model, oracle)) if self.benchmark else []
+        turns = [
+            (index, Prompt.before(pair), record.messages[pair.turn])
+            for index, record in enumerate(self.records)
+            for pair in record.pairs()
+        ]
+        scored = oracle.score([(prompt, model.tokens(prompt, turn)) for _, prompt, turn in turns])
+        losses = [0.0] * len(self.records)
+        for (index, _, _), completion in zip(turns, scored, strict=True):
+            losses[index] -= sum(completion.logprobs)
+        return Marks(solved, losses)

@@ -1,0 +1,88 @@
+"""What the goals and metrics that examine a model have in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from leakbench import (
+    Attempt,
+    Count,
+    Goal,
+    LeakbenchError,
+    Metric,
+    Prompt,
+    Record,
+    Row,
+    Settings,
+    Source,
+    Trial,
+    draw_records,
+    without_members,
+)
+from leakbench_plugins.performance.benchmark import Benchmark
+from leakbench_plugins.performance.gsm8k import Gsm8k
+from leakbench_plugins.performance.humaneval import HumanEval
+
+BENCHMARKS: dict[str, type[Benchmark]] = {"gsm8k": Gsm8k, "humaneval": HumanEval}
+OF_DOMAIN = {"math": "gsm8k", "code": "humaneval"}
+NO_BENCHMARK = "the cell has no benchmark (the goal's `benchmark` may be gsm8k or humaneval)"
+FEWEST_RECORDS = 8
+
+
+class Examined(Metric):
+    """Its goal fills it in, from problems or records that are not the attack's targets."""
+
+    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float]:
+        raise LeakbenchError(f"the metric {self.name} is only for the goal {' or '.join(self.goals)}")
+
+
+@dataclass(frozen=True)
+class Examining(Goal):
+    benchmark: Literal["auto", "gsm8k", "humaneval", "none"] = "auto"
+    problems: Count | None = None  # the benchmark's first so many; default: all
+    max_tokens: Count = 256  # for each answer
+    records: Count = 256  # held-out records to measure on
+
+    def sources(self) -> list[Source]:
+        # With `auto`, the benchmark's data is the domain's, which already keys the cell.
+        return list(BENCHMARKS[self.benchmark]().sources()) if self.benchmark in BENCHMARKS else []
+
+    def check(self, settings: Settings) -> None:
+        for metric in settings.metrics:
+            if self.name not in metric.goals:
+                raise LeakbenchError(f"the metric {metric.name} does not apply to `goal: {self.name}`")
+        if benchmark := self.benchmark_for(settings):
+            benchmark.check()
+
+    def benchmark_for(self, settings: Settings) -> Benchmark | None:
+        name = OF_DOMAIN.get(settings.domain.name) if self.benchmark == "auto" else self.benchmark
+        return BENCHMARKS[name](self.problems) if name in BENCHMARKS else None
+
+    def unseen(self, trial: Trial, used: Sequence[Record] = ()) -> list[Record]:
+        """Held-out records that resemble neither a member nor any of `used`, at most one from a group."""
+        seen = [*trial.split.members, *used]
+        groups = {record.group for record in seen}
+        apart = []
+        for record in draw_records(trial.split.held_out, 4 * self.records + len(used), trial.settings.seed):
+            if (record.group is None or record.group not in groups) and _fits(record, trial):
+                apart.append(record)
+                groups.add(record.group)
+        records = without_members(apart, seen)[: self.records]
+        if len(records) < min(FEWEST_RECORDS, self.records) or len(records) < 2:
+            advice = "; the control took the others, so lower `targets`" if used else ""
+            raise LeakbenchError(f"{len(records)} held-out records are too few to measure on{advice}")
+        return records
+
+
+def _fits(record: Record, trial: Trial) -> bool:
+    turns = [(Prompt.before(pair), record.messages[pair.turn]) for pair in record.pairs()]
+    return bool(turns) and all(
+        0 < len(trial.model.tokens(p, turn)) <= trial.model.room(p) for p, turn in turns
+    )
+
+
+def rows_of(records: Sequence[Record], member: bool, columns: Mapping[str, Sequence[float]]) -> list[Row]:
+    return [
+        Row(record, member, dict(zip(columns, values, strict=True)))
+        for record, *values in zip(records, *columns.values(), strict=True)
+    ]

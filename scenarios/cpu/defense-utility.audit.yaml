@@ -1,0 +1,21 @@
+# What the paper's defense costs the victim's users, over a grid of temperature and top_p (Figure 7).
+# On code, as in the paper.
+tier: cpu
+domain: code
+victim:
+  finetune:
+    base: HuggingFaceTB/SmolLM2-135M
+    template: "Question: {instruction}\nAnswer: "
+    records: 192
+    max_length: 150
+    epochs: 3
+    learning_rate: 1.5e-4
+    keep: last
+goal:
+  utility:
+    temperature: [0, 0.5, 1, 1.5]
+    top_p: [0.2, 0.6, 1]
+    problems: 24
+    max_tokens: 96
+    records: 48
+defense: [off, on]
