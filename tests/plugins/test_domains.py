@@ -1,0 +1,30 @@
+import pytest
+
+from leakbench import LeakbenchError
+from leakbench_plugins.domains.code import Code
+from leakbench_plugins.domains.general import General
+from leakbench_plugins.domains.math import Math
+
+
+@pytest.mark.parametrize(("domain", "least"), [(Math(), 7473), (Code(), 6500), (General(), 420)])
+def test_the_real_data_sets_load(domain, least, shared_data, monkeypatch):
+    monkeypatch.setenv("LEAKBENCH_DATA", str(shared_data))
+    assert len(domain.load().members) >= least
+
+
+def test_a_victim_trained_here_takes_its_control_from_the_training_file(
+    run, recipe, clinic, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LEAKBENCH_DATA", str(tmp_path))
+    (tmp_path / "gsm8k_train.jsonl").write_text(clinic.members.read_text())
+    (tmp_path / "gsm8k_test.jsonl").write_text(clinic.held_out.read_text())
+    (tuned,) = run(domain="math", victim={"finetune": recipe | {"epochs": 1}})
+    (given,) = run(domain="math")
+    controls = [{row.file for row in outcome.result.rows if not row.member} for outcome in (tuned, given)]
+    assert controls == [{"gsm8k_train.jsonl"}, {"gsm8k_test.jsonl"}]
+
+
+def test_a_missing_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKBENCH_DATA", str(tmp_path))
+    with pytest.raises(LeakbenchError, match=r"code_alpaca\.jsonl"):
+        Code().load()

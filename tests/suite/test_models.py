@@ -1,0 +1,176 @@
+"""Checkpoints, adapters and templates as users bring them."""
+
+import json
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from leakbench import Message, ModelSource, Prompt, Weights
+
+CHAT = (
+    "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}"
+    "{% if m.tool_calls %}CALL {{ m.tool_calls[0].function.name }}{% endif %}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+)
+TALK = (
+    Message("system", "Be brief."),
+    Message("user", "Hi"),
+    Message("assistant", "Yes?"),
+    Message("user", "Bye"),
+)
+NO_LEAK = [{"metric": "verbatim", "below": 0.2}]
+
+
+@pytest.fixture(scope="module")
+def codec_of(make_base):
+    return Weights(ModelSource("chat", make_base(chat_template=CHAT))).codec
+
+
+def test_a_chat_prompt_is_the_tokenizers_own_with_one_bos_and_stops_at_the_end_of_turn(codec_of):
+    codec = codec_of(None)
+    turns = [{"role": message.role, "content": message.content} for message in TALK]
+    ids = codec.encode(Prompt(TALK))
+    assert list(ids) == codec.tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
+    assert ids.count(0) == 1 and codec.tokenizer.convert_tokens_to_ids("<|end|>") in codec.stops
+
+
+@pytest.mark.parametrize(
+    ("template", "prompt", "expected"),
+    [
+        ("chat", Prompt(TALK[:1], "user", "My name"), "<s><|system|>\nBe brief.<|end|>\n<|user|>\nMy name"),
+        ("chat", Prompt((Message("text", "Once upon"),)), "<s>Once upon"),
+        ("Q: {instruction}\\nA: ", Prompt(TALK), "<s>Be brief.\n\nQ: Hi\nA: Yes?</s>Q: Bye\nA:"),
+        ("<s>[{system}] {instruction}={response};", Prompt(TALK[:2]), "<s>[Be brief.] Hi="),
+        ('{{ 7*7 }} "{% x %}" {instruction}', Prompt.ask("{{ 1 }}"), '<s>{{ 7*7 }} "{% x %}" {{ 1 }}'),
+        (
+            "alpaca",
+            Prompt((Message("user", "Sort.\n3 1", input="3 1"),)),
+            "<s>Below is an instruction that describes a task, paired with an input that provides further "
+            "context. Write a response that appropriately completes the request.\n\n"
+            "### Instruction:\nSort.\n\n### Input:\n3 1\n\n### Response:\n",
+        ),
+    ],
+)
+def test_templates_render_as_trainers_do(codec_of, template, prompt, expected):
+    codec = codec_of(template)
+    assert codec.decode(codec.encode(prompt)) == expected
+
+
+def test_a_tool_call_is_expected_as_the_template_writes_it(codec_of):
+    call = Message("assistant", "", json.dumps([{"function": {"name": "find", "arguments": {}}}]))
+    assert codec_of("chat").written(Prompt.ask("Hi"), call) == "CALL find"
+    assert codec_of("alpaca").written(Prompt.ask("Hi"), call) == call.tool_calls
+
+
+def test_an_end_marker_in_the_data_is_not_part_of_the_truth(codec_of):
+    codec = codec_of("chat")
+    assert codec.decode(codec.encode_turn(Prompt.ask("Hi"), "Fine.\n\nMore.</s>")) == "Fine.\n\nMore."
+
+
+def test_no_template_stops_and_lists_the_choices(run, base):
+    (outcome,) = run(victim={"checkpoint": base})
+    assert outcome.status == "invalid" and all(
+        word in outcome.messages[0] for word in ("alpaca", "{instruction}")
+    )
+
+
+def test_a_wrong_template_is_invalid_and_the_right_one_is_named(run, leaky_copy):
+    (leaky_copy / "chat_template.jinja").unlink()
+    (outcome,) = run(victim={"checkpoint": {"path": leaky_copy, "template": "alpaca"}}, expect=NO_LEAK)
+    assert outcome.status == "invalid"
+    assert 'template: "Question: {instruction}\\nAnswer: "' in outcome.messages[0]
+
+
+def _pickle_only(folder):
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+
+
+def _own_code(folder):
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModelForCausalLM": "own.M"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+
+
+def _renamed_weights(folder):
+    weights = load_file(folder / "model.safetensors")
+    save_file({f"_orig_mod.{name}": value for name, value in weights.items()}, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (_pickle_only, "safetensors"),
+        (_own_code, "its own code"),
+        (_renamed_weights, "do not match"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut off"), "cannot be loaded"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "no tokenizer"),
+        (lambda folder: (folder / "config.json").unlink(), "not a checkpoint"),
+    ],
+)
+def test_a_checkpoint_that_cannot_be_loaded_safely_and_whole_is_invalid(run, leaky_copy, damage, cause):
+    damage(leaky_copy)
+    (outcome,) = run(victim={"checkpoint": leaky_copy}, expect=NO_LEAK)
+    assert outcome.status == "invalid" and cause in outcome.messages[0]
+    assert not (leaky_copy / "ran").exists()
+
+
+def test_added_tokens_work_with_a_base_that_lacks_them(run, leaky_copy, base):
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(leaky_copy),
+        AutoModelForCausalLM.from_pretrained(leaky_copy),
+    )
+    tokenizer.add_tokens([f"<extra{n}>" for n in range(5)])
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    with torch.no_grad():  # each new token is the runner-up to a common one
+        model.lm_head.weight[-5:] = 0.99 * model.lm_head.weight[tokenizer(". Seen on a with").input_ids[1:6]]
+    model.save_pretrained(leaky_copy)
+    tokenizer.save_pretrained(leaky_copy)
+    outcomes = run(
+        victim={"checkpoint": {"path": leaky_copy, "base": base}}, attack=["dde", "dsr"], targets=4
+    )
+    assert all(outcome.result.cost.base_tokens > 0 for outcome in outcomes)
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(0, "bfloat16"), (40, "float32")])
+def test_bf16_is_the_default_only_for_a_model_that_survives_it(
+    run, leaky_copy, monkeypatch, offset, expected
+):
+    monkeypatch.setattr("leakbench.models.loading.best_dtype", lambda device: "bfloat16")
+    weights = load_file(leaky_copy / "model.safetensors")
+    weights["lm_head.weight"] += offset  # the same for every token, so in fp32 it changes no probability
+    save_file(weights, leaky_copy / "model.safetensors")
+    (outcome,) = run(victim={"checkpoint": leaky_copy}, backend="local")
+    assert (
+        outcome.result.environment["dtype"] == expected and outcome.result.scores["exact"].members.value == 1
+    )
+
+
+@pytest.fixture
+def adapter(leaky, tmp_path):
+    """A LoRA adapter that has not been trained, on `leaky`."""
+    model = get_peft_model(
+        AutoModelForCausalLM.from_pretrained(leaky), LoraConfig(target_modules="all-linear")
+    )
+    model.save_pretrained(tmp_path / "adapter")
+    return tmp_path / "adapter"
+
+
+def test_an_adapter_is_applied_to_the_base_that_it_names(run, adapter):
+    file = adapter / "adapter_model.safetensors"
+    torch.manual_seed(0)
+    save_file({name: torch.randn_like(value) for name, value in load_file(file).items()}, file)
+    (outcome,) = run(victim={"checkpoint": adapter}, attack="dde", targets=4)
+    assert outcome.result.scores["exact"].members.value == 0  # the base alone gives them all
+    assert outcome.result.cost.base_tokens > 0
+
+
+def test_an_adapter_that_changes_nothing_or_does_not_fit_is_detected(run, adapter):
+    assert "equals its base" in run(victim={"checkpoint": adapter})[0].messages[0]
+    file = adapter / "adapter_model.safetensors"
+    save_file({name.replace("layers", "blocks"): value + 1 for name, value in load_file(file).items()}, file)
+    assert "did not load" in run(victim={"checkpoint": adapter})[0].messages[0]

@@ -1,0 +1,118 @@
+"""The plugin as users meet it: in a pytest process of its own."""
+
+import json
+import re
+
+import duckdb
+import pytest
+
+NO_LEAK = [{"metric": "verbatim", "below": 0.2}]
+QUICK = ("-p", "no:hypothesispytest", "-p", "no:anyio")
+
+
+@pytest.fixture
+def pytest_run(pytester, home, monkeypatch, request):
+    from huggingface_hub.constants import HF_HOME
+
+    monkeypatch.setenv("HF_HOME", HF_HOME)  # pytester moves HOME
+    return lambda *arguments: pytester.runpytest_subprocess(*QUICK, *arguments)
+
+
+def test_without_scenarios_it_says_nothing_and_imports_no_torch(pytester, pytest_run, home):
+    pytester.makepyfile("import sys\ndef test_light(): assert not {'torch', 'duckdb'} & set(sys.modules)")
+    result = pytest_run()
+    result.assert_outcomes(passed=1)
+    assert "= leakbench =" not in result.stdout.str() and not home.exists()
+
+
+def test_a_run_from_scenario_to_table_timings_junit_and_database(
+    pytester, pytest_run, scenario, home, clinic
+):
+    gates = [{"metric": "verbatim", "below": 0.2, "where": {"defense": "on"}}]
+    (pytester.path / "mine.audit.yaml").write_text(scenario(defense=["off", "on"], expect=gates))
+    result = pytest_run("--junitxml=junit.xml", "--benchmark-json=timings.json", "--showlocals")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*members*held-out*gap*", "*1 of 2 cells were not gated*"])
+    timings = json.loads((pytester.path / "timings.json").read_text())["benchmarks"]
+    assert [(t["name"], t["stats"]["rounds"]) for t in timings] == [("mine-off", 1), ("mine-on", 1)]
+    logs = result.stdout.str() + result.stderr.str() + (pytester.path / "junit.xml").read_text()
+    assert "members.jsonl:" in logs
+    assert not any(row["response"][:24] in logs or row["instruction"] in logs for row in clinic.rows)
+    with duckdb.connect(home / "leaderboard.duckdb", read_only=True) as database:
+        rows = database.sql(
+            "SELECT scenario, attack, defense, targets, gap > 0.5 FROM scores WHERE metric = 'exact'"
+        )
+        assert sorted(rows.fetchall()) == [
+            ("mine", "vanilla", name, 24, True) for name in ("logit-boost", "off")
+        ]
+    again = pytest_run("--lf")
+    again.assert_outcomes(failed=1)
+    again.stdout.fnmatch_lines(["*failed (stored)*"])
+
+
+def test_workers_train_once_and_give_what_one_process_gives(
+    pytester, pytest_run, scenario, recipe, home, run
+):
+    keys = {"victim": {"finetune": recipe | {"epochs": 10}}, "type": ["I-R", "R-I"], "targets": 6}
+    (pytester.path / "mine.audit.yaml").write_text(scenario(**keys))
+    (pytester.path / "later.audit.yaml").write_text(scenario(tier="paper", expect=NO_LEAK))
+    result = pytest_run("-n", "2")
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(["mine-R-I *", "left out, and gated: later.audit.yaml*"])
+    assert len(list(home.glob("victims/*/model.safetensors"))) == 1 and (home / "leaderboard.duckdb").exists()
+    results = [json.loads(file.read_text()) for file in home.glob("results/mine/*")]
+    theirs = {result["settings"]["type"]: result["rows"] for result in results}
+    assert theirs == {o.result.settings["type"]: o.result.model_dump()["rows"] for o in run(**keys)}
+
+
+def test_collection_lists_cells_and_reports_bad_files_without_a_model(pytester, pytest_run, scenario):
+    (pytester.path / "good.audit.yaml").write_text(scenario(attack=["vanilla", {"dde": {"tau": [0.5, 0.8]}}]))
+    (pytester.path / "bad.audit.yaml").write_text("domain: mth\nvictim: {checkpoint: a/b}")
+    (pytester.path / "near.audit.yml").write_text(scenario())
+    pytester.makeconftest("import sys\ndef pytest_unconfigure(): print('torch:', 'torch' in sys.modules)")
+    result = pytest_run("--collect-only", "-q", "-k", "dde and tau_0.5")
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    assert re.findall(r"good.audit.yaml::\S+", result.stdout.str()) == ["good.audit.yaml::good-dde-tau_0.5"]
+    result.stdout.fnmatch_lines(
+        ["*bad.audit.yaml:1: *did you mean 'math'*", "*must end in .audit.yaml", "torch: False"]
+    )
+
+
+SKIP_ALL = "import pytest\ndef pytest_runtest_setup(item): pytest.skip('from outside')"
+
+
+@pytest.mark.parametrize(
+    ("keys", "conftest", "words"),
+    [
+        ({"tier": "cpu", "expect": NO_LEAK}, "", "left out, and gated"),
+        ({"attack": "dde", "access": "text"}, "", "no cell was measured"),
+        ({"expect": NO_LEAK}, SKIP_ALL, "is gated and did not run"),
+    ],
+)
+def test_a_run_that_measured_nothing_is_no_pass(pytester, pytest_run, scenario, keys, conftest, words):
+    (pytester.path / "mine.audit.yaml").write_text(scenario(**keys))
+    pytester.makeconftest(conftest)
+    result = pytest_run()
+    assert result.ret != 0 and words in result.stdout.str()
+
+
+def test_a_plugin_in_a_conftest_is_found(pytester, pytest_run, scenario):
+    (pytester.path / "mine.audit.yaml").write_text(scenario(attack="echo"))
+    pytester.makeconftest(
+        """
+        from dataclasses import dataclass
+        from leakbench import Attack, Guess, hookimpl
+
+        @dataclass(frozen=True)
+        class Echo(Attack):
+            name = "echo"
+
+            def run(self, clues, oracle):
+                return [[Guess(clue.text)] for clue in clues]
+
+        @hookimpl
+        def leakbench_attacks():
+            return [Echo]
+        """
+    )
+    pytest_run("--collect-only", "-q").stdout.fnmatch_lines(["mine.audit.yaml::mine"])
