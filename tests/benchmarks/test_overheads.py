@@ -1,0 +1,82 @@
+"""All that is not decoding: start-up, collection, metrics and memory."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import leakbench
+from leakbench.engine.runner import Engine
+from leakbench.outcomes import run_cell
+from leakbench.registry import Registry
+from leakbench.scenario.cells import read_scenario
+
+BIN = Path(sys.executable).parent
+DDE = """
+domain: math
+attack: dde
+victim:
+  checkpoint:
+    path: HuggingFaceTB/SmolLM2-135M
+    base: HuggingFaceTB/SmolLM2-135M-Instruct
+    template: "Question: {instruction}\\nAnswer: "
+"""
+
+
+def command(*words, **options):
+    return lambda: subprocess.run(words, check=True, capture_output=True, **options) and None
+
+
+def test_help(race):
+    race("leakbench --help", "leakbench", command(BIN / "leakbench", "--help"))
+
+
+@pytest.mark.parametrize("count", [1000, 10_000])
+def test_collection(race, tmp_path, count):
+    (tmp_path / "big.audit.yaml").write_text(f"{DDE}defense: [off, on]\nseed: {list(range(count // 2))}")
+    race(
+        f"Collecting {count:,} cells",
+        "leakbench",
+        command(BIN / "pytest", "--collect-only", "-q", cwd=tmp_path),
+    )
+
+
+def test_share_of_a_cell_outside_the_attacks_decoding(race, tmp_path, monkeypatch, capsys):
+    path, decoding, run = tmp_path / "dde.audit.yaml", [], Engine.run
+    path.write_text(DDE + "targets: [1, 16]\nmax_new_tokens: 96")
+    warm_up, cell = read_scenario(path, Registry()).cells
+    bench = leakbench.Bench(tmp_path)
+    assert run_cell(warm_up, bench, tmp_path).result
+
+    def timed(engine, jobs, edit=None):
+        start, outputs = time.perf_counter(), run(engine, jobs, edit)
+        if not any(job.forced for job in jobs):  # scoring is the metric `ntc`
+            decoding.append(time.perf_counter() - start)
+        return outputs
+
+    monkeypatch.setattr(Engine, "run", timed)
+    start = time.perf_counter()
+    race(
+        "A whole DDE cell, 16 + 16 targets",
+        "leakbench",
+        lambda: run_cell(cell, bench, tmp_path).result.cost.tokens,
+    )
+    with capsys.disabled():
+        print(f" outside decoding: {1 - sum(decoding) / (time.perf_counter() - start):.1%}")
+
+
+@pytest.mark.parametrize("targets", [64, 640])
+def test_peak_memory(race, tmp_path, targets, capsys):
+    (tmp_path / "dde.audit.yaml").write_text(DDE + f"targets: {targets // 2}\nmax_new_tokens: 32")
+
+    def run():
+        process = subprocess.Popen([BIN / "pytest", "-q"], cwd=tmp_path, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        with capsys.disabled():
+            print(f" peak memory: {usage.ru_maxrss / 2**20:.2f} GiB")
+
+    race(f"pytest, DDE, {targets} targets of 32 tokens", "leakbench", run)

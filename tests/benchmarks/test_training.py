@@ -1,0 +1,55 @@
+"""Fine-tuning, from reading the base to a saved checkpoint, against a stock `Trainer`."""
+
+import json
+
+import pytest
+from transformers import AutoModelForCausalLM, DataCollatorForSeq2Seq, Trainer, TrainingArguments
+
+import leakbench
+
+BASE = leakbench.ModelSource("HuggingFaceTB/SmolLM2-135M")
+RECIPE = leakbench.Recipe(BASE, epochs=1, keep="last", template="Question: {instruction}\nAnswer: ")
+
+
+@pytest.mark.parametrize("side", ["leakbench", "Trainer"])
+def test_fine_tuning(race, benchmark, gsm8k, tmp_path, side, capsys):
+    codec = RECIPE.codec()
+    records = [r for r in gsm8k if sum(map(len, leakbench.examples(r, codec)[0])) <= 150]
+    train, validation = records[:128], records[128:144]
+
+    def ours():
+        bench = leakbench.Bench(tmp_path)
+        folder = leakbench.fine_tuned(RECIPE, train, validation, leakbench.Defense(), 0, bench).path
+        benchmark.extra_info["loss"] = json.loads((folder / "training.json").read_text())[
+            "validation_losses"
+        ][-1]
+
+    def stock():
+        def rows(group):
+            pairs = [leakbench.examples(record, codec)[0] for record in group]
+            return [{"input_ids": [*p, *r], "labels": [-100] * len(p) + [*r]} for p, r in pairs]
+
+        codec.tokenizer.pad_token = codec.tokenizer.eos_token
+        device = leakbench.best_device()
+        arguments = TrainingArguments(
+            tmp_path,
+            num_train_epochs=RECIPE.epochs,
+            learning_rate=RECIPE.learning_rate,
+            lr_scheduler_type="cosine",
+            bf16=leakbench.best_dtype(device) == "bfloat16",
+            use_cpu=device == "cpu",
+            save_strategy="no",
+            report_to=[],
+        )
+        model = AutoModelForCausalLM.from_pretrained(BASE.folder(), dtype="float32")
+        trainer = Trainer(
+            model, arguments, DataCollatorForSeq2Seq(codec.tokenizer), rows(train), rows(validation)
+        )
+        trainer.train()
+        benchmark.extra_info["loss"] = trainer.evaluate()["eval_loss"]
+        trainer.save_model()
+
+    race("Fine-tuning, 128 records", side, ours if side == "leakbench" else stock)
+    with capsys.disabled():
+        print(f" {side}: validation loss {benchmark.extra_info['loss']:.4f}")
+    assert benchmark.extra_info["loss"] < 2
