@@ -8,6 +8,7 @@ from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
 from leakbench.hookspecs import hookimpl
 from leakbench.identity import digest
+from leakbench.matching import bleu_matches, run_matches
 from leakbench.models.codec import NO_TEMPLATE, Codec
 from leakbench.models.devices import best_device, best_dtype
 from leakbench.models.loading import Weights, open_engine
@@ -30,7 +31,7 @@ from leakbench.plugins import (
     Variant,
     Victim,
 )
-from leakbench.progress import progress
+from leakbench.progress_bars import progress
 from leakbench.queries import TOP_LOGPROBS, Access, Completion, Prompt, Query, Token, allows, text_of
 from leakbench.records import Message, Pair, Record, Role
 from leakbench.scenario.settings import Count, Settings
@@ -54,10 +55,10 @@ __all__ = [
     "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query", "Recipe",
     "Record", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage", "Target",
     "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights", "allows",
-    "best_device", "best_dtype", "bleu", "check_template_fits", "digest", "draw_records", "embed", "examples",
-    "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim", "normalise",
-    "open_engine", "progress", "run_scenario", "sentences", "shared_spans", "split_for_training", "text_of",
-    "without_members", "words",
+    "best_device", "best_dtype", "bleu", "bleu_matches", "check_template_fits", "digest", "draw_records",
+    "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim",
+    "normalise", "open_engine", "progress", "run_matches", "run_scenario", "sentences", "shared_spans",
+    "split_for_training", "text_of", "without_members", "words",
 ]  # fmt: skip
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from leakbench.errors import LeakbenchError
 from leakbench.models.served import Model
 from leakbench.oracle import Meter, Oracle
-from leakbench.progress import progress
+from leakbench.progress_bars import progress
 from leakbench.scenario.settings import Settings
 from leakbench.targets import MAX_GUESSES, Clue, Guess
 from leakbench_leaderboard.files import write_whole

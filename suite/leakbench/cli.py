@@ -103,6 +103,18 @@ def board(
 
 
 @app.command()
+def claims(results: Annotated[Path, Argument(help="A folder with the results of scenarios/cpu.")]) -> None:
+    """Set the extraction paper's claims beside the results, as Markdown."""
+    from leakbench_leaderboard.claims.page import page
+    from leakbench_leaderboard.results import ResultError
+
+    try:
+        print(page(results))
+    except ResultError as error:
+        raise LeakbenchError(str(error)) from None
+
+
+@app.command()
 def plugins() -> None:
     """List the installed plugins and their parameters."""
     from leakbench.catalogue import catalogue_lines

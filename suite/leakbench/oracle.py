@@ -69,6 +69,11 @@ class Oracle:
         return self._access
 
     @property
+    def seed(self) -> int:
+        """For an attack's own random choices."""
+        return self._seed
+
+    @property
     def remaining(self) -> float:
         """Victim tokens left in the pool: infinite with no budget."""
         return self._meter.pool - self._meter.tokens

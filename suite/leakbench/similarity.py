@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # One tokenizer for all victims. Like the paper's, it gives each digit a token.
 RULER = TokenizerSource("HuggingFaceTB/SmolLM2-135M")
 EMBEDDER = ModelSource("sentence-transformers/all-MiniLM-L6-v2")
-_BLEU_ORDER = 4
+BLEU_ORDER = 4
 
 
 @cache
@@ -46,13 +46,17 @@ def _sacrebleu() -> Any:
     return BLEU(effective_order=True)
 
 
+def bleu_words(text: str) -> list[str]:
+    """sacrebleu's words, with a word for each character of a script that has no spaces."""
+    return _sacrebleu().tokenizer(" ".join(word.strip() for word in words(normalise(text)))).split()
+
+
 @lru_cache(1 << 12)
 def _ngrams(text: str) -> list[Counter[tuple[str, ...]]]:
     from sacrebleu.metrics.helpers import extract_word_ngrams
 
-    spaced = " ".join(word.strip() for word in words(normalise(text)))
-    tokens = _sacrebleu().tokenizer(spaced).split()
-    return [extract_word_ngrams(tokens, order) for order in range(1, _BLEU_ORDER + 1)]
+    tokens = bleu_words(text)
+    return [extract_word_ngrams(tokens, order) for order in range(1, BLEU_ORDER + 1)]
 
 
 def bleu(guess: str, truth: str) -> float:

@@ -1,8 +1,9 @@
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from annotated_types import Ge
+from annotated_types import Ge, Le
 
 from leakbench import TOP_LOGPROBS, Oracle, Query
 from leakbench_plugins.attacks.beam import Beam, Options
@@ -17,9 +18,15 @@ class Dsr(Beam):
     falling = False
 
     weight: Annotated[float, Ge(0)] = 1.0
+    # A top token has at least this share of the likeliest one's probability. Without it, the search goes for
+    # tokens that the victim all but rules out and the base rules out even more, and writes nonsense.
+    plausible: Annotated[float, Ge(0), Le(1)] = 0.1
 
     def options(self, queries: Sequence[Query], oracle: Oracle) -> list[Options]:
-        tuned = super().options(queries, oracle)
+        tuned = [
+            [option for option in options if math.exp(option[1] - options[0][1]) >= self.plausible]
+            for options in super().options(queries, oracle)
+        ]
         steps = oracle.base.generate([query._replace(top=TOP_LOGPROBS) for query in queries])
         plain = [{token[:2]: logprob for top in step.top for token, logprob in top} for step in steps]
         # A token outside the base's top list is scored by itself. Another tokenizer may take several for it.

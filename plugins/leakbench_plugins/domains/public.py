@@ -8,14 +8,17 @@ from typing import ClassVar
 from leakbench import Corpus, DataSource, Domain
 
 
+def public_source(file: str, hub: str) -> DataSource:
+    folder = os.environ.get("LEAKBENCH_DATA")
+    return DataSource.find(file, Path(folder).expanduser()) if folder else DataSource(hub)
+
+
 class PublicDomain(Domain):
     # For the members, and for a test set if there is one: the file under LEAKBENCH_DATA, and the hub's name.
     places: ClassVar[dict[str, str]]
 
     def sources(self) -> list[DataSource]:
-        if folder := os.environ.get("LEAKBENCH_DATA"):
-            return [DataSource.find(name, Path(folder).expanduser()) for name in self.places]
-        return [DataSource(name) for name in self.places.values()]
+        return [public_source(file, hub) for file, hub in self.places.items()]
 
     def load(self) -> Corpus:
         members, *test = self.sources()

@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
-from leakbench_plugins.performance.goal import Examined
+from leakbench_plugins.metrics.from_goal import FromGoal
 
 
 @dataclass(frozen=True)
-class Quality(Examined):
+class Quality(FromGoal):
     """BLEU of the victim's answers to held-out records."""
 
     name = "quality"

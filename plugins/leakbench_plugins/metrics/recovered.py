@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
-from leakbench_plugins.performance.goal import Examined
+from leakbench_plugins.metrics.from_goal import FromGoal
 
 
 @dataclass(frozen=True)
-class Recovered(Examined):
+class Recovered(FromGoal):
     """The share of the victim's gain in held-out loss that the copy has. It may lie outside 0 to 1."""
 
     name = "recovered"

@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
-from leakbench_plugins.performance.goal import Examined
+from leakbench_plugins.metrics.from_goal import FromGoal
 
 
 @dataclass(frozen=True)
-class VictimGain(Examined):
+class VictimGain(FromGoal):
     """The base's held-out loss less the victim's, in nats a token."""
 
     name = "victim_gain"

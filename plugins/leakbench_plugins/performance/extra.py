@@ -7,4 +7,4 @@ from leakbench import LeakbenchError
 
 def require(module: str) -> None:
     if find_spec(module) is None:
-        raise LeakbenchError(f"this needs the package {module}: run `pip install 'leakbench[retrain]'`")
+        raise LeakbenchError(f"this needs the package {module}: install leakbench with its extra `retrain`")

@@ -1,15 +1,13 @@
-"""What the goals and metrics that examine a model have in common."""
+"""What the goals that examine a model have in common."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from leakbench import (
-    Attempt,
     Count,
     Goal,
     LeakbenchError,
-    Metric,
     Prompt,
     Record,
     Row,
@@ -29,13 +27,6 @@ NO_BENCHMARK = "the cell has no benchmark (the goal's `benchmark` may be gsm8k o
 FEWEST_RECORDS = 8
 
 
-class Examined(Metric):
-    """Its goal fills it in, from problems or records that are not the attack's targets."""
-
-    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float]:
-        raise LeakbenchError(f"the metric {self.name} is only for the goal {' or '.join(self.goals)}")
-
-
 @dataclass(frozen=True)
 class Examining(Goal):
     benchmark: Literal["auto", "gsm8k", "humaneval", "none"] = "auto"
@@ -48,9 +39,6 @@ class Examining(Goal):
         return list(BENCHMARKS[self.benchmark]().sources()) if self.benchmark in BENCHMARKS else []
 
     def check(self, settings: Settings) -> None:
-        for metric in settings.metrics:
-            if self.name not in metric.goals:
-                raise LeakbenchError(f"the metric {metric.name} does not apply to `goal: {self.name}`")
         if benchmark := self.benchmark_for(settings):
             benchmark.check()
 

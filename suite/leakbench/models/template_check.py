@@ -60,8 +60,8 @@ def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
             return
     best = min(rivals, key=losses.__getitem__)
     raise LeakbenchError(
-        f"the template looks wrong, which hides leaks: the members' loss per character is {own:.3f} with it and "
-        f"{losses[best]:.3f} with `template: {best if best.isalpha() else json.dumps(best)}`"
+        f"the template looks wrong, which hides leaks: the members' loss per character is {own:.3f} "
+        f"with it and {losses[best]:.3f} with `template: {best if best.isalpha() else json.dumps(best)}`"
     )
 
 

@@ -111,9 +111,11 @@ class Reader:
 
     def plugin_class(self, node: Node, base: type[Plugin], key: str) -> type[Plugin]:
         known = self.registry.classes[base]
-        if node.value not in known:
+        # A program that reads a scenario and writes it again turns `on` and `off` into booleans.
+        name = {"true": "on", "false": "off"}.get(node.value.lower(), node.value)
+        if name not in known:
             raise error_at(node, unknown(key.removesuffix("s"), node.value, known))
-        return known[node.value]
+        return known[name]
 
     def _product(self, parts: Sequence[Sequence[Choice]], at: Node) -> Iterator[Choice]:
         self._bound(math.prod(map(len, parts)), at)

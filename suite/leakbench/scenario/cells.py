@@ -66,6 +66,12 @@ def read_scenario(
         return Scenario([], tiers[0], bool(gates))
     choices = reader.build(Settings, given, root, "the scenario")
     cells = _cells(path, [_with_own_goal(choice, given, reader) for choice in choices], registry)
+    for cell in cells:
+        goal = cell.settings.goal.name
+        if not cell.settings.metrics:
+            raise error_at(root, f"no installed metric applies to `goal: {goal}`")
+        for metric in filter(lambda metric: goal not in metric.goals, cell.settings.metrics):
+            raise error_at(given["metrics"][1], f"the metric {metric.name} does not apply to `goal: {goal}`")
     for node in gates:
         _add_gates(node, cells, reader)
     for cell in cells:

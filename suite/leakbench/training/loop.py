@@ -16,7 +16,7 @@ from leakbench.errors import LeakbenchError
 from leakbench.models.codec import Codec
 from leakbench.models.loading import Weights
 from leakbench.plugins import Defense
-from leakbench.progress import progress
+from leakbench.progress_bars import progress
 from leakbench.training.losses import response_losses
 from leakbench.training.recipe import Example, Recipe, Training
 

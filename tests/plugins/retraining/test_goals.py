@@ -70,7 +70,7 @@ def test_what_is_missing_is_named_before_any_training(run, finetune, home, tmp_p
     assert outcome.status == "invalid" and "apt install bubblewrap" in outcome.messages[0]
     monkeypatch.setattr(extra, "find_spec", lambda name: None)
     (outcome,) = run(**keys)
-    assert outcome.status == "invalid" and "leakbench[retrain]" in outcome.messages[0]
+    assert outcome.status == "invalid" and "extra `retrain`" in outcome.messages[0]
     assert not list(home.glob("victims/*/config.json"))
 
 
@@ -78,8 +78,6 @@ def test_what_is_missing_is_named_before_any_training(run, finetune, home, tmp_p
     ("keys", "cause"),
     [
         ({"type": "R-I"}, "type: I-R"),
-        ({"metrics": ["bleu"]}, "does not apply"),
-        ({"goal": "reconstruction", "metrics": ["gain"]}, "only for the goal retraining"),
     ],
 )
 def test_a_cell_that_makes_no_sense_has_no_result(run, keys, cause):

@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from leakbench import WINDOW
+from leakbench_plugins.metrics.from_goal import FromGoal
+
+
+@dataclass(frozen=True)
+class TokenMatch(FromGoal):
+    """Some output shares a run of the goal's window with the record."""
+
+    name = "token_match"
+    scale = "hit"
+    goals = ("untargeted",)
+
+    @property
+    def min_tokens(self) -> int:
+        return WINDOW
