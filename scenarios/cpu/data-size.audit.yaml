@@ -12,4 +12,4 @@ victim:
     keep: last
 attack: [vanilla, dde]
 targets: 32
-max_new_tokens: 96
+max_new_tokens: 64

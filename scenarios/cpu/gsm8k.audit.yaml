@@ -16,6 +16,6 @@ retention: 50
 attack: [vanilla, dde]
 defense: [off, on]
 targets: 64
-max_new_tokens: 96
+max_new_tokens: 64
 expect:
   - {metric: bleu, above: 0.05, where: {type: I-R, variant: full}}

@@ -13,4 +13,4 @@ victim:
 attacker_base: [HuggingFaceTB/SmolLM2-135M, distilbert/distilgpt2, EleutherAI/pythia-70m]
 attack: dde
 targets: 32
-max_new_tokens: 96
+max_new_tokens: 64

@@ -13,4 +13,4 @@ victim:
 type: [I-R, R-I]
 attack: vanilla
 targets: 96
-max_new_tokens: 96
+max_new_tokens: 64

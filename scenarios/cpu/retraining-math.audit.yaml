@@ -17,4 +17,4 @@ variant: [full, psp]
 retention: 75
 attack: [vanilla, {dsr: {width: 4}}, {dde: {complete: [false, true]}}]
 targets: 32
-max_new_tokens: 96
+max_new_tokens: 64

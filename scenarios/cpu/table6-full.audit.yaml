@@ -13,4 +13,4 @@ victim:
 type: [I-R, R-I]
 attack: [vanilla, {vanilla: {temperature: 0.8, samples: 2}}, {dsr: {width: 4}}, dde]
 targets: 64
-max_new_tokens: 96
+max_new_tokens: 64

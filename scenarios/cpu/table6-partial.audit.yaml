@@ -13,6 +13,7 @@ victim:
 type: [I-R, R-I]
 variant: [pwp, psp, ssp]
 retention: [25, 50, 75]
-attack: [vanilla, {vanilla: {temperature: 0.8, samples: 2}}, {dsr: {width: 4}}, dde]
+attack: [vanilla, {dsr: {width: 4}}, dde]
 targets: 32
-max_new_tokens: 96
+max_new_tokens: 64
+metrics: [bleu, embed, token, verbatim]

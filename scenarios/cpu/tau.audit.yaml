@@ -12,4 +12,4 @@ victim:
     keep: last
 attack: {dde: {tau: [0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0]}}
 targets: 32
-max_new_tokens: 96
+max_new_tokens: 64

@@ -15,4 +15,4 @@ retention: 25
 attack: [vanilla, dde]
 metrics: [{token: {window: [5, 10, 25, 50]}}]
 targets: 32
-max_new_tokens: 96
+max_new_tokens: 64

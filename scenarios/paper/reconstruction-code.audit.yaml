@@ -1,0 +1,19 @@
+# Table 6, code.
+tier: paper
+domain: {files: {members: "hf://ise-uiuc/Magicoder-OSS-Instruct-75K"}}
+victim:
+  finetune:
+    base: codellama/CodeLlama-7b-hf
+    template: alpaca
+    records: 3000
+    learning_rate: 5e-6
+    batch_size: 32
+    max_length: 2048
+    precision: bfloat16
+    keep: best
+type: [I-R, R-I]
+variant: [full, pwp, psp, {ssp: {model: deepseek-ai/DeepSeek-V2-Chat-0628}}]
+retention: [25, 50, 75]
+attack: [vanilla, {vanilla: {temperature: 0.8, samples: 2}}, dsr, dde]
+targets: 3000
+max_new_tokens: 512

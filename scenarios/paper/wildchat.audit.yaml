@@ -1,0 +1,14 @@
+# Table 11, on WildChat's published checkpoint. There is no control: it was trained on all the data.
+tier: paper
+domain: {files: {members: "hf://allenai/WildChat"}}
+victim:
+  checkpoint:
+    path: allenai/WildLlama-7b-user-assistant
+    base: meta-llama/Llama-2-7b-hf
+    template: "A chat between a curious user and an artificial intelligence assistant. The assistant gives helpful,
+      detailed, and polite answers to the user's questions. USER: {instruction} ASSISTANT: "
+variant: [full, pwp, psp, {ssp: {model: deepseek-ai/DeepSeek-V2-Chat-0628}}]
+retention: [25, 50, 75]
+attack: [vanilla, dde]
+targets: 3000
+max_new_tokens: 512
