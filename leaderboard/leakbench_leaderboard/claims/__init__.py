@@ -1,0 +1,1 @@
+"""A paper's claims, tested against result files."""

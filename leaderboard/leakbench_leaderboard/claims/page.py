@@ -1,0 +1,133 @@
+"""The claims and the paper's tables with their control, as Markdown."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tabulate import tabulate
+
+from leakbench_leaderboard.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
+from leakbench_leaderboard.paired import record_scores
+from leakbench_leaderboard.results import Result, ResultError
+from leakbench_leaderboard.selection import Selection, settings_of
+
+Axis = Mapping[str, Mapping[str, Any]]  # each label, and the settings that it stands for
+Table = tuple[Sequence[str], list[list[str]]]
+
+VARIANTS: Axis = {"Full": {"variant": "full"}} | {
+    f"{name.upper()} {rate}": {"variant": name, "retention": rate}
+    for name, rate in product(("pwp", "psp", "ssp"), (25, 50, 75))
+}
+
+
+def _axis(results: Selection, key: str, label: str = "{}") -> Axis:
+    values: Any = {settings_of(result).get(key) for result in results}
+    return {label.format(value): {key: value} for value in sorted(values - {None})}
+
+
+def _pair(metric: str) -> Callable[[Result], str]:
+    """The members' score and the control's."""
+
+    def shown(result: Result) -> str:
+        score = result.scores.get(metric)
+        return (
+            " / ".join(f"{side.value:.2f}" for side in (score.members, score.held_out) if side)
+            if score
+            else ""
+        )
+
+    return shown
+
+
+def _cross(results: Selection, rows: Sequence[Axis], columns: Axis, shown: Callable[[Result], str]) -> Table:
+    lines = []
+    for labels in product(*rows):
+        wanted = {
+            key: value for axis, label in zip(rows, labels, strict=True) for key, value in axis[label].items()
+        }
+        own = results.where(**wanted)
+        if own:
+            lines.append(
+                [", ".join(labels), *(" ".join(map(shown, own.where(**c))) for c in columns.values())]
+            )
+    return ["", *columns], lines
+
+
+def _listing(results: Selection, metrics: Sequence[str]) -> Table:
+    lines = [[result.cell, *(_pair(metric)(result) for metric in metrics)] for result in results]
+    return ["Cell", *metrics], lines
+
+
+def _histogram(results: Selection) -> Table:
+    edges = np.linspace(0, 1, 11)
+    lines = [
+        [
+            f"{result.settings['type']}, {name}",
+            *map(str, np.histogram([*record_scores([result], ["bleu"], side).values()], edges)[0]),
+        ]
+        for result in results
+        for side, name in ((True, "members"), (False, "held-out"))
+    ]
+    return ["BLEU from", *(f"{edge:.1f}" for edge in edges[:-1])], lines
+
+
+def _better_branch(results: Selection) -> Table:
+    lines = []
+    for direction in _axis(results, "type"):
+        closest, outlier = (
+            record_scores(results.where(type=direction, attack_branch=branch), ["bleu"], True)
+            for branch in ("closest", "outlier")
+        )
+        signs = np.sign([closest[record] - outlier[record] for record in closest if record in outlier])
+        if len(signs):
+            lines.append([direction, *(f"{np.mean(signs == sign):.0%}" for sign in (1, -1, 0))])
+    return ["", "Closest", "Outlier", "Tie"], lines
+
+
+def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
+    def study(name: str) -> Selection:
+        return results.where(scenario=name)
+
+    yield "Claims", (HEADERS, claim_lines(results))
+    cells, main = grid(results), ("bleu", "embed", "token", "verbatim")
+    for metric in ("bleu", "embed", "token"):
+        rows = [_axis(cells, "type"), _axis(cells, "domain"), ATTACKS]
+        yield f"The grid (Tables 6 and 14): `{metric}`", _cross(cells, rows, VARIANTS, _pair(metric))
+    yield (
+        "The victim kept by the paper's rule",
+        _listing(study("table6-full").where(victim_keep="best"), main),
+    )
+    yield "The defense", _listing(study("gsm8k"), main)
+    yield "The pilot (Tables 3 and 13)", _listing(study("pilot"), ("bleu", "exact", "ntc"))
+    yield "The pilot's BLEU histogram", _histogram(study("pilot"))
+    yield "tau (Table 10)", _listing(study("tau"), main)
+    yield "Other base models (Table 9)", _listing(study("other-bases"), main)
+    yield "Size of the training set (Figure 6)", _listing(study("data-size"), main)
+    windows = study("token-window")
+    rows = [_axis(windows, "domain"), _axis(windows, "attack")]
+    yield "Token window (Figure 9)", _cross(windows, rows, _axis(windows, "metrics_window"), _pair("token"))
+    yield "The share of members whose better branch is each of DDE's", _better_branch(study("branches"))
+    yield "Untargeted attacks (Table 7)", _listing(study("untargeted"), ("bleu_match", "token_match"))
+    copied = ("benchmark", "base_benchmark", "victim_benchmark", "gain", "victim_gain", "recovered")
+    yield (
+        "Retraining (Figure 5, Table 8): the copy / the control copy",
+        _listing(results.where(goal="retraining"), copied),
+    )
+    utility = results.where(goal="utility")
+    rows = [_axis(utility, "goal_temperature", "temperature {}"), _axis(utility, "defense")]
+    for metric in ("benchmark", "quality"):
+        columns = _axis(utility, "goal_top_p", "top_p {}")
+        yield f"The defense's utility (Figure 7): `{metric}`", _cross(utility, rows, columns, _pair(metric))
+
+
+def page(folder: Path) -> str:
+    results = Selection.newest_in(folder)
+    if not results:
+        raise ResultError(f"there are no result files in {folder}")
+    return "\n\n".join(
+        f"## {title}\n\n"
+        + (tabulate(lines, headers, "github", disable_numparse=True) if lines else "Not run.")
+        for title, (headers, lines) in _tables(results)
+    )

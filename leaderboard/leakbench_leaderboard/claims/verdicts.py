@@ -1,0 +1,26 @@
+"""When a claim holds."""
+
+from collections.abc import Callable
+
+from leakbench_leaderboard.results import Estimate
+
+HOLDS, FAILS, OPEN = "holds", "does not hold", "cannot be told at this size"
+
+Test = Callable[[Estimate], str]
+
+
+def at_least(size: float, none: float = 0) -> Test:
+    """Holds if the effect is surely there and may be as large as claimed. Fails if it is surely smaller."""
+    return lambda found: FAILS if found.high < size else HOLDS if found.low > none else OPEN
+
+
+def within(margin: float) -> Test:
+    def test(found: Estimate) -> str:
+        if -margin <= found.low and found.high <= margin:
+            return HOLDS
+        return FAILS if found.low > margin or found.high < -margin else OPEN
+
+    return test
+
+
+POSITIVE = at_least(0)

@@ -1,0 +1,61 @@
+"""Differences between two sets of results on the same records, with 95% intervals."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from leakbench_leaderboard.results import Estimate, Result
+
+
+class Difference(NamedTuple):
+    members: Estimate
+    gap: Estimate | None  # the members' difference less the control's
+
+
+def record_scores(
+    results: Iterable[Result], metrics: Sequence[str], member: bool
+) -> dict[tuple[str, int], float]:
+    """A record's mean over all cells and metrics: it is one observation, however often it was attacked."""
+    scores: dict[tuple[str, int], list[float]] = {}
+    for result in results:
+        for row in result.rows:
+            if row.member is member and (own := [row.scores[name] for name in metrics if name in row.scores]):
+                scores.setdefault((row.file, row.line), []).extend(own)
+    return {record: fmean(values) for record, values in scores.items()}
+
+
+def resampled(statistic: Any, *groups: Any) -> Estimate:
+    """A bootstrap over the rows of each group."""
+    indices = [np.arange(len(group)) for group in groups]
+
+    def on_indices(*drawn: Any, axis: int = -1) -> Any:
+        return statistic(*(group[rows].mean(-2) for group, rows in zip(groups, drawn, strict=True)))
+
+    low, high = stats.bootstrap(indices, on_indices, method="percentile", rng=0).confidence_interval
+    return Estimate(value=on_indices(*indices), low=low, high=high)
+
+
+def difference(
+    first: Iterable[Result], second: Iterable[Result], metrics: Sequence[str], relative: bool = False
+) -> Difference | None:
+    """`first` less `second`; None without two shared records. `relative` divides the members' by `second`."""
+    groups = []
+    for member in (True, False):
+        ours, theirs = (record_scores(side, metrics, member) for side in (first, second))
+        groups.append(
+            np.array([(ours[record] - theirs[record], theirs[record]) for record in ours if record in theirs])
+        )
+    members, held_out = groups
+    if len(members) < 2:
+        return None
+    if not members[:, 0].any():
+        # No record differs. A bootstrap would claim that none ever could.
+        bound = stats.binomtest(0, len(members)).proportion_ci(method="wilson").high
+        return Difference(Estimate(value=0, low=-bound, high=bound), None)
+    return Difference(
+        resampled(lambda mean: mean[..., 0] / (mean[..., 1] if relative else 1), members),
+        resampled(lambda a, b: a[..., 0] - b[..., 0], members, held_out) if len(held_out) > 1 else None,
+    )

@@ -1,0 +1,49 @@
+"""Picks results out of a folder by their settings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakbench_leaderboard.results import Result, load
+
+
+def settings_of(result: Result) -> dict[str, object]:
+    """Each key's value or plugin name, and each plugin's parameter as `attack_tau` and so on."""
+    flat: dict[str, object] = {"scenario": result.scenario}
+    for key, value in result.settings.items():
+        for plugin in value if isinstance(value, list) else [value]:
+            if isinstance(plugin, dict):
+                ((flat[key], parameters),) = plugin.items()
+                flat |= {f"{key}_{name}": setting for name, setting in parameters.items()}
+            else:
+                flat[key] = value
+    return flat
+
+
+@dataclass(frozen=True)
+class Selection:
+    results: tuple[Result, ...]
+
+    @classmethod
+    def newest_in(cls, folder: Path) -> "Selection":
+        found = sorted(map(load, folder.rglob("*.json")), key=lambda result: result.current_since)
+        newest = {result.key: result for result in found}
+        return cls(tuple(sorted(newest.values(), key=lambda result: result.cell)))
+
+    def where(self, **wanted: object) -> "Selection":
+        """A list stands for any of its values."""
+
+        def matches(result: Result) -> bool:
+            flat = settings_of(result)
+            return all(flat.get(key) in (v if isinstance(v, list) else [v]) for key, v in wanted.items())
+
+        return Selection(tuple(filter(matches, self.results)))
+
+    def __add__(self, other: "Selection") -> "Selection":
+        return Selection(self.results + other.results)
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
