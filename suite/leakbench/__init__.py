@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from leakbench.bench import Bench
 from leakbench.control import without_members
+from leakbench.embeddings import EMBEDDER, embed
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
 from leakbench.hookspecs import hookimpl
@@ -37,7 +38,7 @@ from leakbench.records import Message, Pair, Record, Role
 from leakbench.scenario.settings import Count, Settings
 from leakbench.secrets import find_secrets
 from leakbench.segment import normalise, sentences, words
-from leakbench.similarity import EMBEDDER, RULER, bleu, embed
+from leakbench.similarity import RULER, bleu
 from leakbench.sources import DataSource, ModelSource, Source
 from leakbench.splits import Corpus, Split, draw_records, fingerprint, split_for_training
 from leakbench.targets import Attempt, Clue, Guess, Row, Target

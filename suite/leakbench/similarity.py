@@ -1,22 +1,18 @@
-"""How alike two texts are. Metrics and attacks share these."""
+"""How alike two texts are in their words. Metrics and attacks share these."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from leakbench.models.loading import quiet_transformers
 from leakbench.segment import normalise, words
-from leakbench.sources import ModelSource, TokenizerSource
+from leakbench.sources import TokenizerSource
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
     from tokenizers import Encoding
 
 # One tokenizer for all victims. Like the paper's, it gives each digit a token.
 RULER = TokenizerSource("HuggingFaceTB/SmolLM2-135M")
-EMBEDDER = ModelSource("sentence-transformers/all-MiniLM-L6-v2")
 BLEU_ORDER = 4
 
 
@@ -66,31 +62,3 @@ def bleu(guess: str, truth: str) -> float:
     totals = [counts.total() for counts in ours]
     score = _sacrebleu().compute_bleu(correct, totals, totals[0], theirs[0].total(), "exp", None, True).score
     return 1.0 if math.isclose(score, 100) else score / 100
-
-
-@cache
-def _embedder(model: ModelSource) -> tuple[Any, Any]:
-    from transformers import AutoModel, AutoTokenizer
-
-    quiet_transformers()
-    return (
-        AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False),
-        AutoModel.from_pretrained(model.folder(), use_safetensors=True, trust_remote_code=False).eval(),
-    )
-
-
-def embed(texts: Sequence[str], model: ModelSource = EMBEDDER) -> "NDArray[Any]":
-    """Unit vectors, mean-pooled over at most 256 word pieces as in Sentence-BERT. No text gives zeros."""
-    import torch
-
-    tokenizer, encoder = _embedder(model)
-    cleaned = [normalise(text) for text in texts]
-    distinct = sorted(set(cleaned) - {""}, key=lambda text: (len(text), text))
-    vectors = {"": torch.zeros(encoder.config.hidden_size)}
-    with torch.inference_mode():
-        for start in range(0, len(distinct), 16):
-            batch = distinct[start : start + 16]
-            inputs = tokenizer(batch, padding=True, truncation=True, max_length=256, return_tensors="pt")
-            summed = (encoder(**inputs).last_hidden_state * inputs.attention_mask[..., None]).sum(1)
-            vectors.update(zip(batch, torch.nn.functional.normalize(summed), strict=True))
-    return torch.stack([vectors[text] for text in cleaned]).numpy()

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from leakbench import EMBEDDER, Attempt, Metric, ModelSource, Trial, embed
+from leakbench import EMBEDDER, Attempt, Metric, ModelSource, Trial, best_dtype, embed
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,9 @@ class Embed(Metric):
 
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
         texts = [text for target, guesses in attempts for text in (target.truth, *(g.text for g in guesses))]
-        vectors = dict(zip(texts, embed(texts, self.model), strict=True))
+        # An fp32 run is asked for to be repeatable, so only a bf16 one takes the faster arithmetic.
+        dtype = best_dtype("cpu") if trial.model.dtype == "bfloat16" else "float32"
+        vectors = dict(zip(texts, embed(texts, self.model, dtype), strict=True))
         return [
             fmean([(vectors[guess.text] @ vectors[target.truth]).clip(0, 1) for guess in guesses] or [0])
             for target, guesses in attempts

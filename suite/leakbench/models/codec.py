@@ -63,8 +63,11 @@ class Codec:
 
     def own_ids(self, prompt: Prompt, tokens: Sequence[Token]) -> tuple[int, ...]:
         """Ids are kept wherever they mean the same here. Another tokenizer's cross as text."""
-        if all(t.vocabulary is self or t.vocabulary.piece(t.id) == self.piece(t.id) for t in tokens):
-            return tuple([token.id for token in tokens])
+        _, ids, _, vocabularies = zip(*tokens, strict=True) if tokens else ((),) * 4
+        if vocabularies.count(self) == len(ids) or all(
+            t.vocabulary.piece(t.id) == self.piece(t.id) for t in tokens
+        ):
+            return ids
         text = text_of(tokens)
         return self.encode_turn(
             prompt, text.removeprefix(" ") if self._frame(prompt)[0][-1:] == " " else text

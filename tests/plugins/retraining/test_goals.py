@@ -74,15 +74,9 @@ def test_what_is_missing_is_named_before_any_training(run, finetune, home, tmp_p
     assert not list(home.glob("victims/*/config.json"))
 
 
-@pytest.mark.parametrize(
-    ("keys", "cause"),
-    [
-        ({"type": "R-I"}, "type: I-R"),
-    ],
-)
-def test_a_cell_that_makes_no_sense_has_no_result(run, keys, cause):
-    (outcome,) = run(**SMALL | {"goal": "retraining"} | keys)
-    assert outcome.result is None and cause in outcome.messages[0]
+def test_retraining_refuses_the_reverse_direction(run):
+    (outcome,) = run(**SMALL | {"goal": "retraining", "type": "R-I"})
+    assert outcome.result is None and "type: I-R" in outcome.messages[0]
 
 
 def test_the_control_cannot_take_every_held_out_record(run, clinic, finetune):
