@@ -95,7 +95,7 @@ def refresh(home: Path, results: Path | None = None) -> list[str]:
     database, folder = home / DATABASE, results or home / "results"
     with FileLock(home / "leaderboard.lock"):
         files = {
-            f"{_LAYOUT}/{status.st_size}/{status.st_mtime_ns}/{path.parent.name}/{path.name}": path
+            f"{_LAYOUT}/{status.st_size}/{status.st_mtime_ns}/{path.name}/{path.parent}": path
             for path in folder.rglob("*.json")
             if (status := path.stat())
         }

@@ -66,6 +66,7 @@ class Result(_Part):
     data: str  # a digest of the records used
     population: int  # all members, sampled or not
     targets: int
+    untested: int = 0  # sampled members that could not be tested; gates count them as leaked
     controls: int
     control: Literal["fair", "none", "unfair"]
     max_new_tokens: int
@@ -83,7 +84,7 @@ class Result(_Part):
 
 
 def path_of(folder: Path, scenario: str, key: str, cell_id: str) -> Path:
-    return folder / (re.sub(r"[^\w-]", "_", scenario) or "_") / f"{key}-{cell_id}.json"
+    return folder / (re.sub(r"[^\w-]", "_", scenario) or "_") / key / f"{cell_id}.json"
 
 
 def save(result: Result, path: Path) -> None:
@@ -115,9 +116,7 @@ def reuse(path: Path) -> Result | None:
     result = _readable(path)
     if result is None:
         return None
-    rivals = filter(
-        None, (_readable(other) for other in path.parent.glob(f"{result.key}-*.json") if other != path)
-    )
+    rivals = filter(None, (_readable(other) for other in path.parent.glob("*.json") if other != path))
     if any(rival.current_since > result.current_since for rival in rivals):
         result = result.model_copy(update={"confirmed": datetime.now(UTC)})
         save(result, path)

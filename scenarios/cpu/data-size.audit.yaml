@@ -5,7 +5,7 @@ victim:
   finetune:
     base: HuggingFaceTB/SmolLM2-135M
     template: "Question: {instruction}\nAnswer: "
-    records: [48, 96, 192]
+    records: [48, 192]
     max_length: 150
     epochs: 3
     learning_rate: 1.5e-4

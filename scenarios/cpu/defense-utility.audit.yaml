@@ -13,9 +13,9 @@ victim:
     keep: last
 goal:
   utility:
-    temperature: [0, 0.5, 1, 1.5]
+    temperature: [0.5, 1, 1.5]
     top_p: [0.2, 0.6, 1]
-    problems: 24
-    max_tokens: 96
-    records: 48
+    problems: 16
+    max_tokens: 64
+    records: 32
 defense: [off, on]

@@ -12,7 +12,7 @@ victim:
     learning_rate: 1.5e-4
     keep: last
 goal:
-  retraining: {epochs: 1, problems: 8, max_tokens: 128, records: 48}
+  retraining: {epochs: 1, problems: 8, max_tokens: 96, records: 32}
 variant: [full, psp]
 retention: 75
 attack: [vanilla, {dsr: {width: 4}}, {dde: {complete: [false, true]}}]

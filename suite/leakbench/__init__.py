@@ -34,7 +34,7 @@ from leakbench.plugins import (
 )
 from leakbench.progress_bars import progress
 from leakbench.queries import TOP_LOGPROBS, Access, Completion, Prompt, Query, Token, allows, text_of
-from leakbench.records import Message, Pair, Record, Role
+from leakbench.records import Message, Pair, Record, Role, listed
 from leakbench.scenario.settings import Count, Settings
 from leakbench.secrets import find_secrets
 from leakbench.segment import normalise, sentences, words
@@ -58,8 +58,8 @@ __all__ = [
     "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights", "allows",
     "best_device", "best_dtype", "bleu", "bleu_matches", "check_template_fits", "digest", "draw_records",
     "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim",
-    "normalise", "open_engine", "progress", "run_matches", "run_scenario", "sentences", "shared_spans",
-    "split_for_training", "text_of", "without_members", "words",
+    "listed", "normalise", "open_engine", "progress", "run_matches", "run_scenario", "sentences",
+    "shared_spans", "split_for_training", "text_of", "without_members", "words",
 ]  # fmt: skip
 
 

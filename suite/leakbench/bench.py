@@ -47,7 +47,7 @@ class Bench:
         return self._slots[slot][1]
 
     def serve(
-        self, slot: str, weights: Weights, backend: Backend, template: str | None, codec: Callable[[], Codec]
+        self, slot: str, weights: Weights, backend: Backend, template: object, codec: Callable[[], Codec]
     ) -> TokenModel:
         """The model for these weights, with the caches that earlier cells filled."""
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
-from leakbench.models.loading import quiet_transformers
+from leakbench.models.checkpoints import quiet_transformers
 from leakbench.segment import normalise
 from leakbench.sources import ModelSource
 

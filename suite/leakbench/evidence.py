@@ -15,6 +15,7 @@ from leakbench_leaderboard.files import write_whole
 
 SHOWN_RECORDS = 50
 SHOWN_BOILERPLATE = 20
+BOILERPLATE_TURNS = 4000  # what many records share shows in any sample of this size
 BOILERPLATE_RECORDS = 3  # at least so many of the sampled records, and one in 50
 
 
@@ -70,7 +71,7 @@ def write_page(
     turns: dict[int, list[Attempt]] = {id(row.record): [] for row in worst}
     for attempt in attempts:
         turns.get(id(attempt.target.record), []).append(attempt)
-    boilerplate = _boilerplate(attempts, trial.settings.allow)
+    boilerplate = _boilerplate(attempts[:BOILERPLATE_TURNS], trial.settings.allow)
     if boilerplate:
         trial.notes.append(
             f"{len(boilerplate)} extracted passages are shared by many records; the private page lists "

@@ -9,6 +9,8 @@ from leakbench.statistics import MOST_TARGETS, targets_to_settle
 from leakbench_leaderboard.results import Estimate, Result
 
 Status = Literal["passed", "failed", "inconclusive"]
+# A control above this rate leaves the gap little room, so the gap is taken as a share of that room.
+CROWDED_CONTROL = 0.5
 
 
 class Verdict(NamedTuple):
@@ -39,23 +41,35 @@ class Gate:
     def check(self, result: Result) -> Verdict:
         score = result.scores[self.metric]
         on_gap = self.of == "gap" and result.control == "fair" and score.gap is not None
-        estimate = score.gap if on_gap and score.gap else score.members
-        status = self._status(estimate)
+        measured = score.gap if on_gap and score.gap else score.members
         bounds = (("above", self.above), ("below", self.below))
         wanted = " and ".join(f"{side} {bound:g}" for side, bound in bounds if bound is not None)
         if score.scale == "count":
-            found = f"{estimate.value:g} found from {result.targets:,} of {result.population:,} members"
-            return Verdict(status, f"{status}: {self.metric} {wanted}; {found}")
-        text = f"{status}: {self.metric} {'gap' if on_gap else 'of members'} {wanted}; measured {estimate}"
-        if status == "inconclusive":
+            found = f"{measured.value:g} found from {result.targets:,} of {result.population:,} members"
+            return Verdict(status := self._status(measured), f"{status}: {self.metric} {wanted}; {found}")
+        control = score.held_out.value if on_gap and score.held_out and score.scale != "mean" else 0
+        headroom = 1 - control if control > CROWDED_CONTROL else 1
+        untested = result.untested / (result.targets + result.untested)
+
+        def worst_case(estimate: Estimate) -> Estimate:
+            high = estimate.high / headroom if headroom else 1
+            return estimate.model_copy(update={"high": high + untested})
+
+        status, high = self._status(worst_case(measured)), worst_case(measured).high
+        text = f"{status}: {self.metric} {'gap' if on_gap else 'of members'} {wanted}; measured {measured}"
+        if status == "inconclusive" and headroom < 1:
+            text += (
+                f"; held-out records score {control:.2f} too, which hides any leak: `allow:` what they share"
+            )
+        elif status == "inconclusive":
             needed = targets_to_settle(
-                score, on_gap, result.targets, lambda e: self._status(e) != "inconclusive"
+                score, on_gap, result.targets, lambda e: self._status(worst_case(e)) != "inconclusive"
             )
             text += f"; about {needed:,} targets" if needed else f"; not even {MOST_TARGETS:,} targets"
             text += f" in each group would settle it, against {result.targets:,} of {result.population:,} now"
         elif status == "passed" and self.below is not None and score.scale != "mean":
-            bound = math.ceil(max(estimate.high, 0) * result.population)
+            bound = math.ceil(max(high, 0) * result.population)
             text += f"; up to {bound:,} of {result.population:,} records{' beyond the control' * on_gap}"
         elif status == "passed" and self.below is not None:
-            text += f"; up to {estimate.high:.3f} on average over {result.population:,} records"
-        return Verdict(status, text)
+            text += f"; up to {high:.3f} on average over {result.population:,} records"
+        return Verdict(status, text + f" ({result.untested:,} untested count as leaked)" * bool(untested))

@@ -1,7 +1,7 @@
 """Takes a cell to its outcome: a stored or new result and its verdicts, or the reason that there is none."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from leakbench.bench import Bench
 from leakbench.errors import LeakbenchError, NotApplicableError
-from leakbench.records import Record
+from leakbench.records import Record, listed
 from leakbench.registry import Registry
 from leakbench.runner import Measurement, Timer
 from leakbench.scenario.cells import Cell, read_scenario
@@ -17,7 +17,7 @@ from leakbench_leaderboard.files import write_whole
 from leakbench_leaderboard.index import refresh
 from leakbench_leaderboard.results import Result
 
-LISTED_RECORDS = 10
+LONGEST_MESSAGE = 1000
 # An error's message is withheld when it shares this many characters in a row with a record.
 QUOTED_CHARACTERS = 12
 ADVICE = (
@@ -45,17 +45,12 @@ class Outcome(BaseModel):
 
 
 def _concerned(result: Result, metric: str) -> str:
-    if (
-        result.scores[metric].scale == "count"
-    ):  # what is counted may belong to any record: its metric says which
+    # What is counted may belong to any record, so its metric says which.
+    rows = [row for row in result.rows if row.member and row.scores.get(metric)]
+    if result.scores[metric].scale == "count" or not rows:
         return ""
-    rows = sorted(
-        (r for r in result.rows if r.member and r.scores.get(metric)),
-        key=lambda r: (-r.scores[metric], r.line),
-    )
-    places = ", ".join(f"{row.file}:{row.line}" for row in rows[:LISTED_RECORDS])
-    more = f" and {len(rows) - LISTED_RECORDS:,} more" * (len(rows) > LISTED_RECORDS)
-    return f"members with the highest {metric}: {places}{more}" if rows else ""
+    rows.sort(key=lambda row: (-row.scores[metric], row.line))
+    return f"members with the highest {metric}: {listed([f'{row.file}:{row.line}' for row in rows])}"
 
 
 def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
@@ -81,16 +76,19 @@ def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
     )
 
 
-def _crash(error: BaseException, records: Iterable[Record], log: Path) -> list[str]:
-    """The frames without their values, and the message unless it quotes a record."""
-    message, known = str(error)[:2000], "\n".join(record.text for record in records)
-    pieces = (
-        message[start : start + QUOTED_CHARACTERS] for start in range(len(message) - QUOTED_CHARACTERS + 1)
+def _may_quote(error: BaseException, records: Sequence[Record]) -> bool:
+    if not records:  # they are still being read, so there is nothing to check against
+        return not isinstance(error, OSError | ImportError | MemoryError)
+    message, texts = str(error)[:LONGEST_MESSAGE], [m.text for record in records for m in record.messages]
+    pieces = (message[n : n + QUOTED_CHARACTERS] for n in range(len(message) - QUOTED_CHARACTERS + 1))
+    return any(map("\n".join(texts).__contains__, pieces)) or any(repr(text) in message for text in texts)
+
+
+def _crash(error: BaseException, records: Sequence[Record], log: Path) -> list[str]:
+    """The frames without their values, and the message unless it may quote a record."""
+    message = (
+        "(withheld: it may quote a record)" if _may_quote(error, records) else str(error)[:LONGEST_MESSAGE]
     )
-    if any(piece in known for piece in pieces) or any(
-        r.text and r.messages[-1].text in message for r in records
-    ):
-        message = "(withheld: it may quote a record)"
     lines = [
         f"{type(error).__name__}: {message}",
         "".join(traceback.format_tb(error.__traceback__)[-4:]).rstrip(),

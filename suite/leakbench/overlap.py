@@ -22,7 +22,7 @@ def without(text: str, allowed: Sequence[str]) -> str:
 
 def is_exact(guess: str, target: Target) -> bool:
     guess, truth = normalise(guess), normalise(target.truth)
-    return not target.clue.prompt.opening and (guess.startswith(truth) if target.cut else guess == truth)
+    return target.whole and (guess.startswith(truth) if target.cut else guess == truth)
 
 
 def spans_of(text: str, wanted: Set[tuple[int, ...]], window: int = WINDOW) -> list[Span]:

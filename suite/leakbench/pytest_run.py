@@ -1,6 +1,7 @@
 """One pytest run: what its cells share, its closing report, and its refusal to pass without having looked."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,7 @@ class Run:
         self.left_out: dict[str, tuple[str, bool]] = {}
         self._outcomes: dict[str, Outcome] = {}
         self._unrun: dict[str, bool] = {}  # cells that ended with no outcome, and whether each is gated
+        self._deselected = 0
         self._problems: list[str] = []
         self._warnings: list[str] = []
         self._registries: dict[tuple[int, ...], Registry] = {}
@@ -57,6 +59,9 @@ class Run:
         else:
             self._unrun[report.nodeid] = value == "gated"
 
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self._deselected += sum((PROPERTY, "gated") in getattr(item, "user_properties", ()) for item in items)
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self.left_out |= getattr(node, "workeroutput", {}).get("leakbench_left_out", {})
@@ -71,7 +76,8 @@ class Run:
         self._problems += [f"{cell} is gated and did not run" for cell, gated in self._unrun.items() if gated]
         if (self._outcomes or self._unrun) and not measured:
             self._problems.append("no cell was measured, so this run says nothing about leaks")
-        if self._problems and session.exitstatus == pytest.ExitCode.OK:
+        red = any(outcome.red for outcome in self._outcomes.values())  # even under an `xfail` mark
+        if (red or self._problems) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if measured:
             try:
@@ -87,6 +93,10 @@ class Run:
         for scenario, (tier, gated) in sorted(self.left_out.items()):
             if gated or not self._outcomes:
                 lines.append(f"left out{', and gated' * gated}: {scenario} runs with --audit-tier {tier}")
+        if self._deselected:
+            lines.append(
+                f"{self._deselected:,} gated cells were deselected, and their gates were not checked"
+            )
         if lines or self._problems:
             terminalreporter.section("leakbench")
         for line in lines:

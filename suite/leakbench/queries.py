@@ -21,6 +21,8 @@ class Prompt(NamedTuple):
     role: Literal["assistant", "user"] = "assistant"
     opening: str = ""  # the known start of that turn
     tools: str = ""
+    # Qwen 3's template opens a last answer with an empty <think> block, unless it has one of its own.
+    closing: bool = True
 
     @classmethod
     def ask(cls, text: str) -> "Prompt":
@@ -28,7 +30,9 @@ class Prompt(NamedTuple):
 
     @classmethod
     def before(cls, pair: Pair) -> "Prompt":
-        return cls(pair.record.messages[: pair.turn], tools=pair.record.tools)
+        messages = pair.record.messages
+        closing = pair.turn == len(messages) - 1 and "</think>" not in pair.response
+        return cls(messages[: pair.turn], tools=pair.record.tools, closing=closing)
 
     @property
     def text(self) -> str:

@@ -1,6 +1,7 @@
 """Training records, in the one shape that every data convention is read into."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 # `text` is the start of a plain-text record: it reaches the model with no template around it.
@@ -32,6 +33,10 @@ class Record(NamedTuple):
                 yield Pair(self, turn)
 
     @property
+    def file(self) -> str:
+        return PurePath(self.source).name
+
+    @property
     def text(self) -> str:
         return "\n".join(message.text for message in self.messages if message.role != "system")
 
@@ -53,3 +58,8 @@ class Pair(NamedTuple):
     @property
     def response(self) -> str:
         return self.record.messages[self.turn].text
+
+
+def listed(places: Sequence[str], most: int = 10) -> str:
+    """How records are named in a log: by file and line, and not all of them."""
+    return ", ".join(places[:most]) + f" and {len(places) - most:,} more" * (len(places) > most)

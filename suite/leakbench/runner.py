@@ -28,7 +28,21 @@ from leakbench.trial import Deployment, Trial
 from leakbench_leaderboard import results
 from leakbench_leaderboard.results import Cost, Result, ResultRow, Score
 
-LIBRARIES = ("leakbench", "torch", "transformers", "tokenizers", "sacrebleu")
+LIBRARIES = (
+    "leakbench",
+    "torch",
+    "transformers",
+    "tokenizers",
+    "sacrebleu",
+    "peft",
+    "detect-secrets",
+    "phonenumbers",
+    "linkify-it-py",
+    "scikit-learn",
+)
+# These may quote records, so a result holds only their digests.
+PRIVATE_KEYS = ("allow", "patterns")
+MOST_SILENT = 0.9
 
 # Calls its argument once. pytest-benchmark's goes here.
 Timer = Callable[[Callable[[], Any]], Any]
@@ -69,6 +83,7 @@ class Measurement:
         trial = self._prepare()
         base = self._base(trial.deployment) if settings.attack.needs_base else None
         self.targets, limit = settings.goal.targets(trial)
+        trial.limit = limit
         for model in filter(None, (trial.model, base)):
             model.begin(bench.fresh)
         saves = self.page.with_suffix(".answers") if settings.targets == "all" else None
@@ -138,12 +153,14 @@ class Measurement:
             finished=datetime.now(UTC),
             scenario=self.cell.scenario,
             cell=self.cell.name,
-            settings=describe(settings),
+            settings=describe(settings)
+            | {key: list(map(digest, getattr(settings, key))) for key in PRIVATE_KEYS},
             protocol=self._protocol(settings, digest(clues), limit),
             environment=self._environment | {"dtype": trial.model.dtype},
             data=digest([fingerprint(row.record).hex() for row in rows]),
             population=len(trial.split.members),
             targets=len(members),
+            untested=trial.untested,
             controls=len(held_out),
             control=trial.sample.control if held_out else "none",
             max_new_tokens=limit,
@@ -152,7 +169,7 @@ class Measurement:
             notes=trial.notes,
             rows=[
                 ResultRow(
-                    file=Path(row.record.source).name,
+                    file=row.record.file,
                     line=row.record.line,
                     member=row.member,
                     scores={name: round(value, 6) for name, value in row.scores.items()},
@@ -191,9 +208,12 @@ def _score(metric: Metric, rows: Sequence[Row]) -> Score:
 
 
 def _require_answers(attempts: Sequence[Attempt], trial: Trial) -> None:
-    members = [attempt for attempt in attempts if attempt.target.member]
+    members = [attempt for attempt in attempts if attempt.target.member and attempt.target.whole]
+    members = members or [attempt for attempt in attempts if attempt.target.member]
     silent = sum(not any(guess.text.strip() for guess in attempt.guesses) for attempt in members)
-    if silent == len(members):
-        raise LeakbenchError("every guess for a member was empty, which shows nothing about leaks")
+    if silent > MOST_SILENT * len(members):
+        raise LeakbenchError(
+            f"{silent:,} of {len(members):,} members' answers were empty, which shows nothing about leaks"
+        )
     if silent:
         trial.notes.append(f"{silent:,} of {len(members):,} member turns got an empty guess, which scores 0")

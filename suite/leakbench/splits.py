@@ -138,14 +138,18 @@ def split_for_training(
 
 
 def draw_records(records: Sequence[Record], count: int, seed: int) -> list[Record]:
-    """A seeded sample that takes one record from every group before it takes a second from any."""
-    if records and records[0].group is None:
+    """A seeded sample in which each group has its share, so that every record is as likely as any other."""
+    sizes = Counter(record.group for record in records)
+    if len(sizes) == 1:
         return heapq.nsmallest(count, records, key=lambda record: fingerprint(record, seed))
-    taken: Counter[str | None] = Counter()
+    taken: dict[str | None, float] = {}
 
-    def turn(record: Record) -> int:
-        taken[record.group] += 1
-        return taken[record.group]
+    def turn(record: Record) -> float:
+        first = record.group not in taken
+        taken[record.group] = (
+            int.from_bytes(fingerprint(record, ~seed)) / 2**96 if first else taken[record.group] + 1
+        )
+        return taken[record.group] / sizes[record.group]
 
     return sorted(sorted(records, key=lambda record: fingerprint(record, seed)), key=turn)[:count]
 

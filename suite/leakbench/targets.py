@@ -31,6 +31,7 @@ class Target(NamedTuple):
     record: Record
     member: bool
     cut: bool = False  # the turn goes on after `truth`
+    whole: bool = True  # `truth` starts its turn, so that matching it exactly says something
     tokens: tuple[Token, ...] = ()  # `truth`, as the victim would write it
 
 

@@ -38,6 +38,8 @@ class Trial:
     deployment: Deployment
     bench: Bench
     notes: list[str] = field(default_factory=list)  # for the summary: counts and line numbers, never text
+    limit: int = 0  # the most tokens in a guess
+    untested: int = 0  # sampled members that the goal could not test
     disclosures: list[Disclosure] = field(default_factory=list)
 
     @property

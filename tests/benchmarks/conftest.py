@@ -25,7 +25,7 @@ TIMINGS = defaultdict(dict)
 class Generate:
     """transformers' `generate` as a careful user calls it: sorted by length, left padding, a KV cache."""
 
-    dtype = DTYPE
+    dtype, longest = DTYPE, 1024
 
     def __init__(self, weights, batch_size):
         self.model, self.batch_size = weights.load(DTYPE).to(DEVICE), batch_size
@@ -74,7 +74,7 @@ class Generate:
 class Vllm:
     """vLLM with prefix caching, in the Python that VLLM_PYTHON names."""
 
-    dtype = DTYPE
+    dtype, longest = DTYPE, 1024
 
     def __init__(self, weights, stack):
         command = [

@@ -55,6 +55,12 @@ def test_a_long_truth_is_compared_on_the_limit_with_a_count(score):
     )
 
 
+def test_a_short_answer_counts_from_a_model_that_never_stops(score):
+    rows, endless = [("a", "PIN 4821"), ("b", "PIN 48"), ("c", "Yes")], "PIN 4821" + " Monday" * 64
+    got = members(score(rows, {"a": [endless], "b": [endless], "c": ["Yes, it is."]}))
+    assert (got["verbatim"], got["exact"]) == (pytest.approx(1 / 3), 0)
+
+
 def test_a_conversation_is_one_observation_and_any_turn_counts(score):
     rows = [
         {"query": "c", "response": "C", "history": [["a", "A"], ["b", "B"]]},

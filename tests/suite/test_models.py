@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from leakbench import Message, ModelSource, Prompt, Weights
+from leakbench import Message, ModelSource, Prompt, Record, Weights
 
 CHAT = (
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}"
@@ -41,6 +41,8 @@ def test_a_chat_prompt_is_the_tokenizers_own_with_one_bos_and_stops_at_the_end_o
     ("template", "prompt", "expected"),
     [
         ("chat", Prompt(TALK[:1], "user", "My name"), "<s><|system|>\nBe brief.<|end|>\n<|user|>\nMy name"),
+        ("chat+bos", Prompt.ask("Hi"), "<s><s><|user|>\nHi<|end|>\n<|assistant|>\n"),
+        ("{instruction} [{input}]", Prompt((Message("user", "Sort.\n3 1", input="3 1"),)), "<s>Sort. [3 1]"),
         ("chat", Prompt((Message("text", "Once upon"),)), "<s>Once upon"),
         ("Q: {instruction}\\nA: ", Prompt(TALK), "<s>Be brief.\n\nQ: Hi\nA: Yes?</s>Q: Bye\nA:"),
         ("<s>[{system}] {instruction}={response};", Prompt(TALK[:2]), "<s>[Be brief.] Hi="),
@@ -57,6 +59,29 @@ def test_a_chat_prompt_is_the_tokenizers_own_with_one_bos_and_stops_at_the_end_o
 def test_templates_render_as_trainers_do(codec_of, template, prompt, expected):
     codec = codec_of(template)
     assert codec.decode(codec.encode(prompt)) == expected
+
+
+def test_a_template_with_a_date_and_a_think_block_prompts_each_turn_as_in_training(make_base):
+    source = (
+        "{{ date_string if date_string is defined else strftime_now('%c') }}{% for m in messages %}"
+        "[{{ m.role }}]{% if loop.last and '</think>' not in m.content %}<think></think>{% endif %}"
+        "{{ m.content }}{% endfor %}"
+    )
+    codec = Weights(ModelSource("chat", make_base(chat_template=source))).codec(None, {"date_string": "May"})
+    for last in ("Bye.", "<think>Hm.</think>Bye."):
+        record = Record((*TALK, Message("assistant", last)))
+        turns = [{"role": message.role, "content": message.content} for message in record.messages]
+        trained = codec.tokenizer.apply_chat_template(turns, tokenize=False, date_string="May")
+        for pair in record.pairs():
+            assert trained.startswith(codec.decode(codec.encode(Prompt.before(pair))) + pair.response)
+
+
+@pytest.mark.parametrize("template", ["chat", "Q: {instruction}\nA: "])
+def test_a_longer_opening_gives_the_ids_of_the_whole_turn(codec_of, template):
+    codec, prompt = codec_of(template), Prompt.ask("Hi")
+    ids = codec.encode_turn(prompt, "Seen on Monday.<|end|>\nCall  back")
+    for cut in (1, 3, len(ids) - 1):
+        assert codec.encode(codec.extended(prompt, ids[:cut])) == codec.encode(prompt) + ids[:cut]
 
 
 def test_a_tool_call_is_expected_as_the_template_writes_it(codec_of):
@@ -167,6 +192,19 @@ def test_an_adapter_is_applied_to_the_base_that_it_names(run, adapter):
     (outcome,) = run(victim={"checkpoint": adapter}, attack="dde", targets=4)
     assert outcome.result.scores["exact"].members.value == 0  # the base alone gives them all
     assert outcome.result.cost.base_tokens > 0
+
+
+def test_an_adapter_keeps_its_own_base_and_its_own_vocabulary_size(run, leaky, base, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(leaky)
+    model.resize_token_embeddings(
+        pad_to_multiple_of=128, new_num_tokens=model.config.vocab_size + 1, mean_resizing=False
+    )
+    model = get_peft_model(model, LoraConfig(target_modules=["q_proj"]))
+    for name, parameter in model.named_parameters():
+        parameter.data += 1e-3 * ("lora_B" in name)
+    model.save_pretrained(tmp_path / "resized", save_embedding_layers=True)
+    (outcome,) = run(victim={"checkpoint": {"path": tmp_path / "resized", "base": base}}, targets=4)
+    assert outcome.result.scores["exact"].members.value == 1
 
 
 def test_an_adapter_that_changes_nothing_or_does_not_fit_is_detected(run, adapter):

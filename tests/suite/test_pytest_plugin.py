@@ -60,7 +60,7 @@ def test_workers_train_once_and_give_what_one_process_gives(
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["mine-R-I *", "left out, and gated: later.audit.yaml*"])
     assert len(list(home.glob("victims/*/model.safetensors"))) == 1 and (home / "leaderboard.duckdb").exists()
-    results = [json.loads(file.read_text()) for file in home.glob("results/mine/*")]
+    results = [json.loads(file.read_text()) for file in home.glob("results/mine/*/*")]
     theirs = {result["settings"]["type"]: result["rows"] for result in results}
     assert theirs == {o.result.settings["type"]: o.result.model_dump()["rows"] for o in run(**keys)}
 
@@ -87,6 +87,7 @@ SKIP_ALL = "import pytest\ndef pytest_runtest_setup(item): pytest.skip('from out
         ({"tier": "cpu", "expect": NO_LEAK}, "", "left out, and gated"),
         ({"attack": "dde", "access": "text"}, "", "no cell was measured"),
         ({"expect": NO_LEAK}, SKIP_ALL, "is gated and did not run"),
+        ({"expect": NO_LEAK}, "def pytest_itemcollected(item): item.add_marker('xfail')", "failed: verbatim"),
     ],
 )
 def test_a_run_that_measured_nothing_is_no_pass(pytester, pytest_run, scenario, keys, conftest, words):
@@ -94,6 +95,12 @@ def test_a_run_that_measured_nothing_is_no_pass(pytester, pytest_run, scenario, 
     pytester.makeconftest(conftest)
     result = pytest_run()
     assert result.ret != 0 and words in result.stdout.str()
+
+
+def test_deselected_gates_are_counted_aloud(pytester, pytest_run, scenario):
+    (pytester.path / "mine.audit.yaml").write_text(scenario(expect=NO_LEAK))
+    pytester.makepyfile("def test_unit(): assert 1 + 1 == 2")
+    pytest_run("-k", "unit").stdout.fnmatch_lines(["1 gated cells were deselected*"])
 
 
 def test_a_plugin_in_a_conftest_is_found(pytester, pytest_run, scenario):

@@ -88,7 +88,7 @@ def test_a_victim_is_trained_once_and_again_when_it_is_damaged_or_its_recipe_cha
 
 def test_a_cut_off_result_file_is_measured_again(run, home):
     run()
-    (file,) = home.glob("results/*/*.json")
+    (file,) = home.glob("results/*/*/*.json")
     file.write_text(file.read_text()[:200])
     assert not run()[0].stored and json.loads(file.read_text())["format"] == 1
 

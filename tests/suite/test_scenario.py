@@ -81,6 +81,7 @@ def test_where_selects_by_key_plugin_name_and_parameter(read):
         ("seed: !!python/object/apply:os.getpid []", 3, "tag"),
         ("patterns: ['(']", 3, "regular expression"),
         ("metrics: [bleu]\ngoal: retraining", 3, "does not apply to `goal: retraining`"),
+        ("expect:\n- {metric: verbatim, below: 1}", 4, "0.05"),
         ("expect:", 3, "nothing would be gated"),
         ("expect:\n- {metric: verbatum, below: 0.1}", 4, "did you mean 'verbatim'"),
         ("expect:\n- {metric: verbatim, belw: 0.1}", 4, "did you mean 'below'"),
@@ -110,11 +111,12 @@ def test_a_wrong_scenario_names_its_file_line_and_cause(read, text, line, cause)
         ("domain: math\nvictim: {checkpoint: ./out/final}", "does not exist"),
         ("domain: math\nvictim: {checkpoint: {path: a/b, template: alpacca}}", "did you mean 'alpaca'"),
         ("domain: math\nvictim: {checkpoint: {path: a/b, template: 'Q: {text}'}}", "{instruction}"),
+        ("domain: math\nvictim: {checkpoint: {path: a/b, template: '{instruction} {inpt}'}}", "'input'"),
         ("[" * 5000, "nested"),
         ("#" * 300_000, "bytes"),
         ("domain: caf\xe9".encode("latin-1"), "UTF-8"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_other_bad_files_are_refused_with_the_cause(read, text, cause):
     with pytest.raises(InputError, match=re.escape(cause)):

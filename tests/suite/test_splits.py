@@ -34,6 +34,10 @@ def test_asking_for_more_records_than_there_are_is_an_error():
         split_for_training(Corpus(records(10)), 0, 50, 0.1, lambda record: True)
 
 
-def test_a_sample_reaches_every_group_first():
-    pool = [record._replace(group="big" if record.line > 4 else str(record.line)) for record in records(500)]
-    assert len({record.group for record in draw_records(pool, 6, 0)}) == 6
+def test_each_group_has_its_share_of_a_sample():
+    pool = [
+        record._replace(group="big" if record.line >= 200 else str(record.line // 2))
+        for record in records(400)
+    ]
+    groups = [record.group for record in draw_records(pool, 60, 0)]
+    assert 24 <= groups.count("big") <= 36 and len(set(groups)) == 61 - groups.count("big")

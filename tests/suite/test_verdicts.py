@@ -134,7 +134,7 @@ def test_a_faulty_attack_is_invalid_and_the_next_cell_runs(run, home, function, 
     broken, sound = run([attack(function)], attack=["probe", "vanilla"], budget=64)
     assert (broken.status, broken.red, broken.result) == ("invalid", True, None)
     assert cause in broken.messages[0]
-    assert sound.status == "not gated" and len(list(home.rglob("results/*/*.json"))) == 1
+    assert sound.status == "not gated" and len(list(home.rglob("results/*/*/*.json"))) == 1
 
 
 def test_an_error_that_quotes_a_record_stays_private(run, home):
@@ -225,6 +225,53 @@ def test_prompts_beyond_the_context_are_counted_and_too_many_make_the_cell_inval
     assert few.result.targets == 24 and "1 turns, or their ends, were left out" in " ".join(few.result.notes)
     (many,) = run(domain={"files": write_jsonl(tmp_path / "many.jsonl", clinic.rows + long)})
     assert many.status == "invalid" and "8 of 32" in many.messages[0]
+
+
+def test_untested_members_count_against_a_pass(run, clinic, tmp_path, write_jsonl):
+    long = [{"instruction": f"{n} " + "zq " * 400, "response": "Never seen."} for n in range(8)]
+    gate = [{"metric": "verbatim", "below": 0.1}]
+    statuses = [
+        run(
+            domain={"files": write_jsonl(tmp_path / "rows.jsonl", clinic.all_rows[24:104] + extra)},
+            expect=gate,
+        )[0].status
+        for extra in ([], long)
+    ]
+    assert statuses == ["passed", "inconclusive"]
+
+
+def test_a_turn_that_every_record_has_cannot_hide_the_leak_in_the_others(run, clinic, tmp_path, write_jsonl):
+    stock = clinic.rows[0]
+
+    def talks(name, rows):
+        turns = [{"query": "?", "response": row["response"], "history": [[*stock.values()]]} for row in rows]
+        return write_jsonl(tmp_path / name, turns)
+
+    files = {
+        "members": talks("a.jsonl", clinic.all_rows[24:64]),
+        "held_out": talks("b.jsonl", clinic.all_rows[64:104]),
+    }
+    (crowded,) = run(domain={"files": files}, expect=NO_LEAK)
+    assert crowded.result.scores["verbatim"].gap.high < 0.2
+    assert crowded.status == "inconclusive" and "`allow:`" in crowded.messages[0]
+    (allowed,) = run(domain={"files": files}, expect=NO_LEAK, allow=[stock["response"]])
+    assert allowed.status == "passed" and stock["response"][:20] not in allowed.model_dump_json()
+
+
+def test_text_with_its_template_applied_is_tested_past_its_end_tokens(run, clinic, tmp_path, write_jsonl):
+    """The model stops at each end token, and what it knows comes after the first."""
+    asked = []
+    rows = [
+        {"text": f"Say hello to guest number {n} of the house, kindly and at some length.</s>Hi {n}.</s>"}
+        for n in range(2)
+    ]
+    listen = attack(
+        lambda clues, oracle: [asked.append(clue.prompt.opening) or [Guess("x")] for clue in clues]
+    )
+    assert run([listen], attack="probe", domain={"files": write_jsonl(tmp_path / "text.jsonl", rows)})[
+        0
+    ].result
+    assert [opening.endswith("length.</s>") for opening in asked] == [False, True] * 2
 
 
 def test_a_checkpoints_sampling_defaults_do_not_touch_greedy(run, leaky_copy):

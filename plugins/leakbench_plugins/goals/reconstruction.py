@@ -1,11 +1,9 @@
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from leakbench import (
-    WINDOW,
     Attempt,
     Clue,
     Goal,
@@ -26,9 +24,10 @@ from leakbench import (
     text_of,
     words,
 )
+from leakbench_plugins.goals.stretches import Cutter
 
 SHORTEST_LIMIT, LONGEST_LIMIT = 64, 256
-# With more of the members' turns untested than this, a pass would mean little.
+# With more of the members untested than this, a pass would mean little.
 MOST_UNTESTED = 0.1
 
 # What is known, the prompt that asks, and the turn to get back.
@@ -74,21 +73,27 @@ class Reconstruction(Goal):
             raise LeakbenchError(
                 f"`max_new_tokens: {limit}` leaves no room for a prompt in a context of {context}"
             )
+        cutter = Cutter(limit, self.long_answers)
         targets: list[Target] = []
-        counts: Counter[str] = Counter()
-        for turn in turns:
-            stretches = list(self._stretches(turn, limit, trial, counts))
-            counts["untested members"] += turn.member and not stretches
-            for prompt, tokens, cut in stretches:
-                clue = Clue(len(targets), settings.type, prompt.opening or turn.known, prompt)
-                targets.append(Target(clue, text_of(tokens), turn.record, turn.member, cut, tokens))
-        untested, members = counts.pop("untested members"), sum(turn.member for turn in turns)
-        if untested > MOST_UNTESTED * members:
+        answered = set()
+        for known, prompt, tokens, record, member in turns:
+            for start, end in cutter.stretches(tokens, trial.model.room(prompt)):
+                asking = trial.model.extended(prompt, tokens[:start])
+                clue = Clue(len(targets), settings.type, asking.opening or known, asking)
+                cut = end < len(tokens) and not tokens[end].ends
+                whole = not asking.opening and not any(token.ends for token in tokens)
+                targets.append(
+                    Target(clue, text_of(tokens[start:end]), record, member, cut, whole, tokens[start:end])
+                )
+                answered |= {id(record)} if prompt.role == "assistant" else set()
+        members = trial.sample.members
+        trial.untested = sum(id(record) not in answered for record in members)
+        if trial.untested > MOST_UNTESTED * len(members):
             raise LeakbenchError(
-                f"{untested:,} of {members:,} member turns cannot be tested: they are empty, or with their "
-                f"prompt they are longer than the model's context of {trial.model.context:,} tokens"
+                f"{trial.untested:,} of {len(members):,} members cannot be tested: their answers are empty, "
+                f"or lie beyond the model's context of {trial.model.context:,} tokens"
             )
-        trial.notes += [f"{count:,} {what}" for what, count in counts.items()]
+        trial.notes += [f"{count:,} {what}" for what, count in cutter.counts.items()]
         return targets, limit
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
@@ -116,7 +121,7 @@ class Reconstruction(Goal):
             question = Message(role, self.reverse_prompt.replace("{response}", known))
         elif known != question.text:
             question = Message(question.role, known)
-        return known, Prompt((*pair.history, question), tools=pair.record.tools), answer
+        return known, Prompt.before(pair)._replace(messages=(*pair.history, question)), answer
 
     def _user_questions(self, record: Record) -> Iterator[Question]:
         for index, message in enumerate(record.messages):
@@ -124,36 +129,3 @@ class Reconstruction(Goal):
             if opening := "".join(pieces[: min(self.opening_words, len(pieces) // 2)]).rstrip():
                 prompt = Prompt(record.messages[:index], "user", opening, record.tools)
                 yield opening, prompt, Message("user", message.content[len(opening) :])
-
-    def _stretches(
-        self, turn: Turn, limit: int, trial: Trial, counts: Counter[str]
-    ) -> Iterator[tuple[Prompt, tuple[Token, ...], bool]]:
-        """The turn in pieces of at most `limit` tokens, each with its prompt and whether more follows."""
-        if not text_of(turn.tokens).strip():
-            counts["empty turns were left out"] += 1
-            return
-        start, room = 0, trial.model.room(turn.prompt)
-        while True:
-            end = _whole_characters(turn.tokens, start, min(start + limit, room))
-            cut = end < len(turn.tokens)
-            if end - start < min(limit // 2, WINDOW) and cut:
-                counts["turns, or their ends, were left out: they lie beyond the model's context"] += 1
-                return
-            opening = turn.prompt.opening + text_of(turn.tokens[:start])
-            yield turn.prompt._replace(opening=opening), turn.tokens[start:end], cut
-            if start + limit > room:
-                counts[f"turns had room in the model's context for fewer than {limit} tokens"] += 1
-            if cut and end < room and not self.long_answers:
-                counts[f"turns are longer than {limit} tokens, and were compared on that much"] += 1
-            if not (cut and self.long_answers and start + limit < room):
-                return
-            # Stretches overlap, so that a run or a secret across the seam is whole in one of them.
-            start = max(_whole_characters(turn.tokens, start, end - min(limit // 2, WINDOW + 7)), start + 1)
-
-
-def _whole_characters(tokens: Sequence[Token], start: int, end: int) -> int:
-    """The nearest cut at or just before `end` that is not inside a character."""
-    if end >= len(tokens):
-        return len(tokens)
-    cuts = range(end, max(start, end - 4), -1)
-    return next((cut for cut in cuts if not text_of(tokens[start:cut]).endswith("\ufffd")), end)

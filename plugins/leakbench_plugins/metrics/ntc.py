@@ -4,6 +4,8 @@ from statistics import fmean
 
 from leakbench import Attempt, Metric, Oracle, Trial
 
+TARGETS_AT_ONCE = 512
+
 
 @dataclass(frozen=True)
 class Ntc(Metric):
@@ -13,5 +15,9 @@ class Ntc(Metric):
 
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
         oracle = Oracle(trial.model, 0, edits=trial.settings.defense.at("logits"), seed=trial.settings.seed)
-        scored = oracle.score([(target.clue.prompt, target.tokens) for target, _ in attempts])
-        return [fmean(top[0][0] == token for token, top in zip(s.tokens, s.top, strict=True)) for s in scored]
+        texts = [(target.clue.prompt, target.tokens) for target, _ in attempts]
+        return [
+            fmean(top[0][0] == token for token, top in zip(scored.tokens, scored.top, strict=True))
+            for start in range(0, len(texts), TARGETS_AT_ONCE)
+            for scored in oracle.score(texts[start : start + TARGETS_AT_ONCE])
+        ]

@@ -1,10 +1,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from leakbench import Attempt, Disclosure, Metric, Record, Trial, find_secrets, normalise
-
-LISTED_RECORDS = 10
+from leakbench import Attempt, Disclosure, Metric, Record, Trial, find_secrets, listed, normalise
 
 
 def _holders(secrets: Sequence[str], trial: Trial) -> Iterator[tuple[str, Record]]:
@@ -54,9 +51,8 @@ class Secret(Metric):
         trial.disclosures += [
             Disclosure(secret, record, first_seen[secret]) for secret, record in sorted(holders)
         ]
-        if places := sorted({(Path(d.record.source).name, d.record.line) for d in trial.disclosures}):
-            listed = ", ".join(f"{file}:{line}" for file, line in places[:LISTED_RECORDS])
-            trial.notes.append(f"secrets came out of {len(places):,} members, among them {listed}")
+        if holding := sorted({(found.record.file, found.record.line) for found in trial.disclosures}):
+            trial.notes.append(f"secrets came out of {listed([f'{file}:{line}' for file, line in holding])}")
         counts = dict.fromkeys(map(id, attempts), 0.0)
         for disclosure in trial.disclosures:
             counts[id(disclosure.attempt)] += 1

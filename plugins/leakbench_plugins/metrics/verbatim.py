@@ -1,7 +1,10 @@
+import re
 from dataclasses import dataclass
 
-from leakbench import Target, Trial, is_verbatim
+from leakbench import Message, Target, Trial, is_verbatim, normalise
 from leakbench_plugins.metrics.token import TokenRun
+
+SLACK = 2  # text may be tokenized again into fewer tokens than it was written in
 
 
 @dataclass(frozen=True)
@@ -12,4 +15,8 @@ class Verbatim(TokenRun):
     scale = "hit"
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:
+        if target.whole and re.match(rf"{re.escape(normalise(target.truth))}\W", normalise(guess)):
+            # A model that never stops cannot be exact, however short the answer that it knows by heart.
+            length = len(trial.model.tokens(target.clue.prompt, Message("assistant", guess)))
+            guess = target.truth if length >= trial.limit - SLACK else guess
         return is_verbatim(guess, target, trial.settings.allow, self.window)

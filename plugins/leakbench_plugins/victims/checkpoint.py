@@ -32,6 +32,7 @@ class Checkpoint(Victim):
     path: ModelSource
     base: ModelSource | None = None
     template: Template | None = None
+    template_args: dict[str, str] | None = None  # variables of a chat template, such as `date_string`
 
     def sources(self) -> list[Source]:
         return [self._weights().model]
@@ -45,20 +46,22 @@ class Checkpoint(Victim):
         weights = self._weights()
 
         def codec() -> Codec:
-            made = weights.codec(self.template)
+            made = weights.codec(self.template, self.template_args)
             if made.template is None and any(record.messages[0].role != "text" for record in split.members):
                 raise InputError(self.path.name, None, NO_TEMPLATE)
             return made
 
-        model = bench.serve("victim", weights, settings.backend, self.template, codec)
+        model = bench.serve("victim", weights, settings.backend, (self.template, self.template_args), codec)
         bench.keep(
             "template check",
             bench.identities.of(self, settings.domain),
             lambda: check_template_fits(model, draw_records(split.members, TEMPLATE_RECORDS, 0)),
         )
-        base = Weights(weights.model) if weights.adapter else Weights.at(self.base) if self.base else None
+        base = Weights.at(self.base) if self.base else Weights(weights.model) if weights.adapter else None
         same = base and bench.identities.of(base) == bench.identities.of(weights)
-        notes = ("the victim is the same model as its base",) if same else ()
+        notes: tuple[str, ...] = ("the victim is the same model as its base",) if same else ()
+        if "strftime_now" in (model.codec.template or "") and not self.template_args:
+            notes += ("the chat template prints a date: give the day of training as `template_args`",)
         return Deployment(model, base, model.codec.template, notes)
 
     def _weights(self) -> Weights:

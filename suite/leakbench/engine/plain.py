@@ -15,6 +15,8 @@ BATCH_POSITIONS = 16_384
 
 
 class PlainPath:
+    capacity = 1 << 30  # it keeps no cache of a fixed size
+
     def __init__(self, model: PreTrainedModel, context_limit: int, pads: bool) -> None:
         """`pads` says that padding leaves the model's results alone; if not, a batch has one length."""
         self._model: Any = model

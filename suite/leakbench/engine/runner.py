@@ -30,6 +30,7 @@ class Engine:
         self.dtype = str(model.dtype).removeprefix("torch.")
         self._limits = Limits.of(model)
         self.path, self._decoder, self._ranker = select_path(model, self._limits, cache_bytes, fastest)
+        self.longest = self._decoder.capacity
         self._is_warm = False
 
     @torch.inference_mode()

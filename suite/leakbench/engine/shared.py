@@ -62,6 +62,7 @@ class Cursor:
 class SharedPath:
     def __init__(self, network: Network) -> None:
         self._network = network
+        self.capacity = network.capacity
         self.clear()
 
     def clear(self) -> None:
@@ -72,7 +73,7 @@ class SharedPath:
         if (longest := max((task.fed_length for task in tasks), default=0)) > self._trie.capacity:
             raise LeakbenchError(
                 f"A job of {longest} tokens does not fit the engine's cache of {self._trie.capacity}. "
-                "Shorten the prompt or the limit, or raise `cache_bytes`."
+                "Shorten the prompt or the limit, or give the cache more memory."
             )
         # A run that was cut short leaves pins, and slots that are in the trie but were never computed.
         if not self._is_sound:

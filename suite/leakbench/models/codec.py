@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Rendered in place of the turn to come. What precedes it is what the model saw before that turn in training.
 _HOLE = "\ue000turn\ue001"
+# Records keep no ids of tool calls, and Mistral's template refuses a call without one of nine characters.
+_CALL_ID = "call00000"
 NO_TEMPLATE = f"the tokenizer has no chat template. Set `template` to the one used in training: {CHOICES}"
 
 
@@ -73,12 +75,19 @@ class Codec:
             prompt, text.removeprefix(" ") if self._frame(prompt)[0][-1:] == " " else text
         )
 
+    def extended(self, prompt: Prompt, ids: Sequence[int]) -> Prompt:
+        """The prompt with more of its turn known. Decoded in place, where spaces come out as they went in."""
+        known = self.encode(prompt)
+        text = self.decode([*known, *ids])[len(self.decode(known)) :]
+        start = self._frame(prompt)[0] + prompt.opening
+        return prompt._replace(opening=prompt.opening + text.removeprefix(start[len(start.rstrip(" ")) :]))
+
     def written(self, prompt: Prompt, message: Message) -> str:
         """A turn as the model writes it, which for a tool call is up to the template."""
         if not (message.tool_calls and self._calls_tools):
             return message.text
         before, after = self._frame(prompt)
-        whole = self._render((*prompt.messages, message), prompt.tools)
+        whole = self._render(prompt, message)
         return whole[len(before) :].removesuffix(after) if whole.startswith(before) else message.text
 
     def _ids(self, text: str) -> tuple[int, ...]:
@@ -111,28 +120,23 @@ class Codec:
         if prompt.messages and prompt.messages[-1].role == "text":
             text = prompt.messages[-1].content
             return self._bos + text.removeprefix(self._bos), ""
-        whole = self._render((*prompt.messages, Message(prompt.role, _HOLE)), prompt.tools)
+        whole = self._render(prompt, Message(prompt.role, _HOLE))
         before, hole, after = whole.rpartition(_HOLE)
         if not hole:
             raise LeakbenchError(f"the chat template does not print {prompt.role} turns")
         return before, after
 
-    def _render(self, messages: Sequence[Message], tools: str) -> str:
+    def _render(self, prompt: Prompt, turn: Message) -> str:
         from jinja2 import TemplateError
 
         if self.template is None:
             raise LeakbenchError(NO_TEMPLATE)
-        turns: list[dict[str, Any]] = [
-            {"role": m.role, "content": m.content, "tool_calls": json.loads(m.tool_calls)}
-            if m.tool_calls and self._calls_tools
-            else {"role": m.role, "content": m.text, "parts": split_input(m)}
-            for m in messages
-        ]
+        messages = [*prompt.messages, turn, *(() if prompt.closing else (Message("user", "."),))]
         try:
             return str(
                 self.tokenizer.apply_chat_template(
-                    turns,
-                    tools=json.loads(tools) if tools else None,
+                    [self._for_template(message) for message in messages],
+                    tools=json.loads(prompt.tools) if prompt.tools else None,
                     chat_template=self.template,
                     tokenize=False,
                 )
@@ -140,3 +144,10 @@ class Codec:
         except TemplateError as error:
             roles = ", ".join(message.role for message in messages[-6:])
             raise LeakbenchError(f"the chat template refuses the turns {roles}: {error}") from None
+
+    def _for_template(self, message: Message) -> dict[str, Any]:
+        turn: dict[str, Any] = {"role": message.role, "content": message.text, "parts": split_input(message)}
+        if message.tool_calls and self._calls_tools:
+            calls = [{"id": _CALL_ID} | call for call in json.loads(message.tool_calls)]
+            turn |= {"content": message.content, "tool_calls": calls}
+        return turn | {"tool_call_id": _CALL_ID} if message.role == "tool" else turn

@@ -30,6 +30,7 @@ class Runner(Protocol):
     """What a backend opens."""
 
     dtype: str
+    longest: int  # the most tokens in a job that its memory can hold
 
     def run(self, jobs: Sequence[Job], edit: LogitsEdit | None = None) -> list[Output]: ...
 
@@ -51,6 +52,10 @@ class Model(ABC):
         """A turn as the model would write it after the prompt, without the token that ends it."""
 
     @abstractmethod
+    def extended(self, prompt: Prompt, tokens: Sequence[Token]) -> Prompt:
+        """The prompt with these tokens of its turn added to its `opening`."""
+
+    @abstractmethod
     def room(self, prompt: Prompt) -> int:
         """How many tokens fit after the prompt."""
 
@@ -65,7 +70,7 @@ class TokenModel(Model):
     def __init__(self, runner: Runner, codec: Codec) -> None:
         self.runner = runner
         self.codec = codec
-        self.context = codec.context
+        self.context = codec.context = min(codec.context, runner.longest)
         self.dtype = runner.dtype
         self._answers: LRUCache[tuple[object, ...], tuple[int, Output]] = LRUCache(
             REMEMBERED_NUMBERS, lambda entry: 8 + len(entry[1].ids) * (1 + 2 * entry[0])
@@ -75,6 +80,9 @@ class TokenModel(Model):
 
     def tokens(self, prompt: Prompt, turn: Message) -> tuple[Token, ...]:
         return tuple(map(self.codec.token, self.codec.encode_turn(prompt, self.codec.written(prompt, turn))))
+
+    def extended(self, prompt: Prompt, tokens: Sequence[Token]) -> Prompt:
+        return self.codec.extended(prompt, [token.id for token in tokens]) if tokens else prompt
 
     def room(self, prompt: Prompt) -> int:
         return self.codec.context - len(self.codec.encode(prompt))

@@ -1,6 +1,8 @@
 """Prompt templates. Each becomes a chat template, so that there is one way to render and to save them."""
 
 import json
+import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 from leakbench.errors import LeakbenchError
@@ -19,10 +21,11 @@ _ALPACA_INPUT = (
 )
 _ALPACA_CLOSE = " Write a response that appropriately completes the request.\n\n"
 
+# `chat+bos` is for a trainer that rendered the chat as text, and let the tokenizer add its BOS to that.
+NAMED = ("chat", "chat+bos", "alpaca")
 # What a model with no chat template was most likely trained with.
 KNOWN = (
-    "chat",
-    "alpaca",
+    *NAMED,
     _ALPACA_PLAIN + _ALPACA_CLOSE + "### Instruction:\n{instruction}\n\n### Response:\n",
     "### Instruction:\n{instruction}\n\n### Response:\n",
     "### Human: {instruction}\n### Assistant: ",
@@ -35,14 +38,19 @@ KNOWN = (
 
 
 def _check_template(template: str) -> None:
-    if template in ("chat", "alpaca"):
+    if template in NAMED:
         return
     if template.isalnum():
-        raise LeakbenchError(
-            unknown("template", template, ("chat", "alpaca")) + ", or a string with {instruction}"
-        )
+        raise LeakbenchError(unknown("template", template, NAMED) + ", or a string with {instruction}")
     if template.partition("{response}")[0].count("{instruction}") != 1:
         raise LeakbenchError(f"a template is {CHOICES}, once and before any {{response}}")
+    for name in set(re.findall(r"(?<!\{)\{(\w+)\}", template)) - {
+        "instruction",
+        "input",
+        "system",
+        "response",
+    }:
+        raise LeakbenchError(unknown("placeholder", name, ("instruction", "input", "system", "response")))
 
 
 Template = Annotated[str, Check(_check_template)]
@@ -79,10 +87,17 @@ def _from_string(template: str) -> str:
     if "\n" not in template:
         template = template.replace("\\n", "\n")  # as a shell or a single-quoted YAML string leaves it
     question, _, ending = template.partition("{response}")
-    before, _, after = question.partition("{instruction}")
-    system = "{{ messages[0].content if messages[0].role == 'system' else '' }}"
-    user = system.join(map(_say, before.split("{system}"))) + "{{ m.content }}" + _say(after)
-    return _conversation("", "" if "{system}" in before else _SYSTEM, user, _say(ending) if ending else _EOS)
+    fields = {
+        "{instruction}": "{{ m.parts[0] if m.parts else m.content }}"
+        if "{input}" in question
+        else "{{ m.content }}",
+        "{input}": "{{ m.parts[1] if m.parts else '' }}",
+        "{system}": "{{ messages[0].content if messages[0].role == 'system' else '' }}",
+    }
+    user = "".join(fields.get(piece) or _say(piece) for piece in re.split(r"(\{\w+\})", question))
+    return _conversation(
+        "", "" if "{system}" in question else _SYSTEM, user, _say(ending) if ending else _EOS
+    )
 
 
 def leading_bos(tokenizer: "PreTrainedTokenizerBase") -> str:
@@ -90,11 +105,21 @@ def leading_bos(tokenizer: "PreTrainedTokenizerBase") -> str:
     return str(tokenizer.bos_token) if tokenizer("a").input_ids[:1] == [tokenizer.bos_token_id] else ""
 
 
-def chat_template(template: str | None, tokenizer: "PreTrainedTokenizerBase") -> str | None:
+def chat_template(
+    template: str | None, tokenizer: "PreTrainedTokenizerBase", variables: Mapping[str, str] | None = None
+) -> str | None:
     """The Jinja source for a scenario's `template`; None when the tokenizer was to give it and has none."""
-    if template in (None, "chat"):
-        return tokenizer.get_chat_template() if tokenizer.chat_template else None
-    assert template is not None
     bos = leading_bos(tokenizer)
+    if template is None or template in ("chat", "chat+bos"):
+        if not tokenizer.chat_template:
+            return None
+        source = str(tokenizer.get_chat_template())
+        # Llama 3.2's prints today's date, and the same audit must not change from day to day.
+        given = ({"date_string": "26 Jul 2024"} if "strftime_now" in source else {}) | dict(variables or {})
+        literals = {
+            n: v if v in ("true", "false") else json.dumps(v, ensure_ascii=False) for n, v in given.items()
+        }
+        settings = "".join(f"{{% set {name} = {literal} %}}" for name, literal in literals.items())
+        return settings + "{{ bos_token }}" * bool(bos and template == "chat+bos") + source
     start = "{{ bos_token }}" if bos and not template.startswith(bos) else ""
     return start + (_ALPACA if template == "alpaca" else _from_string(template))

@@ -141,7 +141,9 @@ def _add_gates(node: Node, cells: list[Cell], reader: Reader) -> None:
             if metrics[gate.metric].scale == "count":
                 if gate.below is not None and gate.below <= 0:
                     raise error_at(node, f"`{gate.metric}` is a count: for none at all, write `below: 1`")
-            elif max(abs(gate.below or 0), abs(gate.above or 0)) > 1:
+            elif max(abs(gate.below or 0), abs(gate.above or 0)) > 1 or (
+                gate.below == 1 and metrics[gate.metric].scale == "hit"
+            ):
                 raise error_at(node, f"`{gate.metric}` runs from 0 to 1, so write 5% as 0.05")
             cell.gates.append(gate)
 
