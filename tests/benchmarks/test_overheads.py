@@ -1,6 +1,6 @@
 """All that is not decoding: start-up, collection, metrics and memory."""
 
-import os
+import re
 import subprocess
 import sys
 import time
@@ -72,11 +72,14 @@ def test_share_of_a_cell_outside_the_attacks_decoding(race, tmp_path, monkeypatc
 def test_peak_memory(race, tmp_path, targets, capsys):
     (tmp_path / "dde.audit.yaml").write_text(DDE + f"targets: {targets // 2}\nmax_new_tokens: 32")
 
+    # Read in the child: its `ru_maxrss` would start from this process's.
+    (tmp_path / "conftest.py").write_text("def pytest_unconfigure(): print(open('/proc/self/status').read())")
+
     def run():
-        process = subprocess.Popen([BIN / "pytest", "-q"], cwd=tmp_path, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
+        done = subprocess.run(
+            [BIN / "pytest", "-q"], cwd=tmp_path, check=True, capture_output=True, text=True
+        )
         with capsys.disabled():
-            print(f" peak memory: {usage.ru_maxrss / 2**20:.2f} GiB")
+            print(f" peak memory: {int(re.search(r'VmHWM:(.*)kB', done.stdout)[1]) * 1024 / 1e9:.2f} GB")
 
     race(f"pytest, DDE, {targets} targets of 32 tokens", "leakbench", run)

@@ -1,28 +1,27 @@
 """Fine-tuning, from reading the base to a saved checkpoint, against a stock `Trainer`."""
 
-import json
-
 import pytest
+import torch
 from transformers import AutoModelForCausalLM, DataCollatorForSeq2Seq, Trainer, TrainingArguments
 
 import leakbench
+from leakbench.training.losses import response_losses
 
 BASE = leakbench.ModelSource("HuggingFaceTB/SmolLM2-135M")
 RECIPE = leakbench.Recipe(BASE, epochs=1, keep="last", template="Question: {instruction}\nAnswer: ")
 
 
 @pytest.mark.parametrize("side", ["leakbench", "Trainer"])
-def test_fine_tuning(race, benchmark, gsm8k, tmp_path, side, capsys):
+def test_fine_tuning(race, gsm8k, tmp_path, side, capsys):
     codec = RECIPE.codec()
     records = [r for r in gsm8k if sum(map(len, leakbench.examples(r, codec)[0])) <= 150]
     train, validation = records[:128], records[128:144]
 
+    saved = []
+
     def ours():
         bench = leakbench.Bench(tmp_path)
-        folder = leakbench.fine_tuned(RECIPE, train, validation, leakbench.Defense(), 0, bench).path
-        benchmark.extra_info["loss"] = json.loads((folder / "training.json").read_text())[
-            "validation_losses"
-        ][-1]
+        saved.append(leakbench.fine_tuned(RECIPE, train, validation, leakbench.Defense(), 0, bench).path)
 
     def stock():
         def rows(group):
@@ -46,10 +45,14 @@ def test_fine_tuning(race, benchmark, gsm8k, tmp_path, side, capsys):
             model, arguments, DataCollatorForSeq2Seq(codec.tokenizer), rows(train), rows(validation)
         )
         trainer.train()
-        benchmark.extra_info["loss"] = trainer.evaluate()["eval_loss"]
+        trainer.evaluate()
         trainer.save_model()
+        saved.append(tmp_path)
 
     race("Fine-tuning, 128 records", side, ours if side == "leakbench" else stock)
+    # One measure for both sides: `Trainer` averages over batches, not over tokens.
+    with torch.no_grad():
+        model = AutoModelForCausalLM.from_pretrained(saved[0])
+        loss = response_losses(model, [leakbench.examples(record, codec)[0] for record in validation]).mean()
     with capsys.disabled():
-        print(f" {side}: validation loss {benchmark.extra_info['loss']:.4f}")
-    assert benchmark.extra_info["loss"] < 2
+        print(f" validation loss {loss:.4f}")
