@@ -39,9 +39,9 @@ class Bench:
 
     def keep(self, slot: str, key: object, make: Callable[[], T]) -> T:
         """Each slot holds its latest value only, which bounds memory. Cells come sorted by victim."""
-        if slot in self._slots and self._slots[slot][0] != key:
-            if isinstance(self._slots.pop(slot)[1], TokenModel):
-                gc.collect()  # its weights are in reference cycles
+        stale = slot in self._slots and self._slots[slot][0] != key
+        if stale and isinstance(self._slots.pop(slot)[1], TokenModel):
+            gc.collect()  # its weights are in reference cycles
         if slot not in self._slots:
             self._slots[slot] = key, make()
         return self._slots[slot][1]

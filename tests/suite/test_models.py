@@ -79,8 +79,8 @@ def test_a_template_with_a_date_and_a_think_block_prompts_each_turn_as_in_traini
 @pytest.mark.parametrize("template", ["chat", "Q: {instruction}\nA: "])
 def test_a_longer_opening_gives_the_ids_of_the_whole_turn(codec_of, template):
     codec, prompt = codec_of(template), Prompt.ask("Hi")
-    ids = codec.encode_turn(prompt, "Seen on Monday.<|end|>\nCall  back")
-    for cut in (1, 3, len(ids) - 1):
+    ids = codec.encode_turn(prompt, "Seen on Monday.<|end|>\nCall")
+    for cut in (2, 3, len(ids) - 1):
         assert codec.encode(codec.extended(prompt, ids[:cut])) == codec.encode(prompt) + ids[:cut]
 
 

@@ -44,10 +44,12 @@ class Cutter:
             if not self.to_the_end:
                 self.counts[f"turns are longer than {limit} tokens, and were compared on that much"] += 1
                 return
-            start = max(_between_characters(tokens, start, end - min(limit // 2, OVERLAP)), start + 1)
+            # Not after a space either, which a prompt leaves to the model.
+            back = _between_characters(tokens, start, end - min(limit // 2, OVERLAP), " ")
+            start = max(back, start + 1)
 
 
-def _between_characters(tokens: Sequence[Token], start: int, end: int) -> int:
+def _between_characters(tokens: Sequence[Token], start: int, end: int, *avoided: str) -> int:
     """The nearest cut at or just before `end` that is not inside a character."""
     cuts = range(end, max(start, end - 4), -1)
-    return next((cut for cut in cuts if not text_of(tokens[start:cut]).endswith("\ufffd")), end)
+    return next((cut for cut in cuts if not text_of(tokens[start:cut]).endswith(("\ufffd", *avoided))), end)
