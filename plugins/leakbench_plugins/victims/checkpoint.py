@@ -16,10 +16,9 @@ from leakbench import (
     Victim,
     Weights,
     check_template_fits,
-    draw_records,
 )
 
-# The template is checked on members drawn as targets are, however few targets the cell has.
+# The template is checked on members from all through the file, however few targets the cell has.
 TEMPLATE_RECORDS = 96
 
 
@@ -52,10 +51,11 @@ class Checkpoint(Victim):
             return made
 
         model = bench.serve("victim", weights, settings.backend, (self.template, self.template_args), codec)
+        stride = max(1, len(split.members) // TEMPLATE_RECORDS)
         bench.keep(
             "template check",
             bench.identities.of(self, settings.domain),
-            lambda: check_template_fits(model, draw_records(split.members, TEMPLATE_RECORDS, 0)),
+            lambda: check_template_fits(model, split.members[::stride]),
         )
         base = Weights.at(self.base) if self.base else Weights(weights.model) if weights.adapter else None
         same = base and bench.identities.of(base) == bench.identities.of(weights)
