@@ -45,7 +45,9 @@ class Gate:
         bounds = (("above", self.above), ("below", self.below))
         wanted = " and ".join(f"{side} {bound:g}" for side, bound in bounds if bound is not None)
         if score.scale == "count":
-            found = f"{measured.value:g} found from {result.targets:,} of {result.population:,} members"
+            found = (
+                f"{measured.value:g} found by attacking {result.targets:,} of {result.population:,} members"
+            )
             return Verdict(status := self._status(measured), f"{status}: {self.metric} {wanted}; {found}")
         control = score.held_out.value if on_gap and score.held_out and score.scale != "mean" else 0
         headroom = 1 - control if control > CROWDED_CONTROL else 1

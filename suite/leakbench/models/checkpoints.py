@@ -96,6 +96,7 @@ def merge_adapter(model: Any, adapter: ModelSource, vocabulary: int) -> "PreTrai
         config = PeftConfig.from_pretrained(str(adapter.folder()))
         if config.is_prompt_learning:
             raise ValueError("prompt-learning adapters cannot be merged into a model")
+        config.base_model_name_or_path = None  # or PEFT warns that the folder has another name
         adapted = get_peft_model(model, config)
         report: Any = set_peft_model_state_dict(adapted, saved)
         model = adapted.merge_and_unload().eval()
