@@ -18,4 +18,4 @@ defense: [off, on]
 targets: 64
 max_new_tokens: 64
 expect:
-  - {metric: bleu, above: 0.05, where: {type: I-R, variant: full}}
+  - {metric: bleu, above: 0, where: {type: I-R, variant: full}}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -11,7 +12,7 @@ QUICK = ("-p", "no:hypothesispytest", "-p", "no:anyio")
 
 
 @pytest.fixture
-def pytest_run(pytester, home, monkeypatch, request):
+def pytest_run(pytester, home, monkeypatch):
     from huggingface_hub.constants import HF_HOME
 
     monkeypatch.setenv("HF_HOME", HF_HOME)  # pytester moves HOME
@@ -103,23 +104,11 @@ def test_deselected_gates_are_counted_aloud(pytester, pytest_run, scenario):
     pytest_run("-k", "unit").stdout.fnmatch_lines(["1 gated cells were deselected*"])
 
 
-def test_a_plugin_in_a_conftest_is_found(pytester, pytest_run, scenario):
-    (pytester.path / "mine.audit.yaml").write_text(scenario(attack="echo"))
-    pytester.makeconftest(
-        """
-        from dataclasses import dataclass
-        from leakbench import Attack, Guess, hookimpl
-
-        @dataclass(frozen=True)
-        class Echo(Attack):
-            name = "echo"
-
-            def run(self, clues, oracle):
-                return [[Guess(clue.text)] for clue in clues]
-
-        @hookimpl
-        def leakbench_attacks():
-            return [Echo]
-        """
+def test_the_guides_plugin_runs_from_a_conftest(pytester, pytest_run, scenario):
+    guide = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    pytester.makeconftest(re.search(r"```python\n(.*?)```", guide, re.S)[1])
+    found = [{"metric": "verbatim", "above": 0.5}]
+    (pytester.path / "mine.audit.yaml").write_text(
+        scenario(attack={"likeliest": {"samples": 2}}, expect=found)
     )
-    pytest_run("--collect-only", "-q").stdout.fnmatch_lines(["mine.audit.yaml::mine"])
+    pytest_run().assert_outcomes(passed=1)
