@@ -58,7 +58,10 @@ def make_base(tmp_path_factory, clinic):
         from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
         bpe = Tokenizer(models.BPE())
-        bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        bpe.pre_tokenizer, bpe.decoder = (
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            decoders.ByteLevel(),
+        )
         trainer = trainers.BpeTrainer(
             vocab_size=vocabulary,
             special_tokens=["<s>", "</s>", "<|user|>", "<|assistant|>", "<|system|>", "<|end|>"],
@@ -67,7 +70,9 @@ def make_base(tmp_path_factory, clinic):
         )
         bpe.train_from_iterator([text for row in clinic.all_rows for text in row.values()], trainer)
         bpe.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
-        tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe, bos_token="<s>", eos_token="</s>", pad_token="</s>")
+        tokenizer = PreTrainedTokenizerFast(
+            tokenizer_object=bpe, bos_token="<s>", eos_token="</s>", pad_token="</s>"
+        )
         tokenizer.chat_template = chat_template
         torch.manual_seed(0)
         config = LlamaConfig(
@@ -173,6 +178,8 @@ def serve():
 
     def open_model(folder, template=None):
         weights = leakbench.Weights(leakbench.ModelSource("model", folder))
-        return leakbench.TokenModel(leakbench.open_engine(weights, "cpu", "float32", 1 << 25), weights.codec(template))
+        return leakbench.TokenModel(
+            leakbench.open_engine(weights, "cpu", "float32", 1 << 25), weights.codec(template)
+        )
 
     return open_model
