@@ -15,6 +15,8 @@ PROBE_SLOTS = 32
 
 
 class Path(Protocol):
+    capacity: int  # the most positions in one job
+
     def run(self, tasks: list[Task], chooser: Chooser, progress: Progress) -> None: ...
 
     def clear(self) -> None: ...
