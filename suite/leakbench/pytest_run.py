@@ -26,6 +26,7 @@ class Run:
         self._outcomes: dict[str, Outcome] = {}
         self._unrun: dict[str, bool] = {}  # cells that ended with no outcome, and whether each is gated
         self._deselected = 0
+        self._nothing_collected = False
         self._problems: list[str] = []
         self._warnings: list[str] = []
         self._registries: dict[tuple[int, ...], Registry] = {}
@@ -70,6 +71,7 @@ class Run:
         if hasattr(self.config, "workeroutput"):
             self.config.workeroutput["leakbench_left_out"] = self.left_out
             return
+        self._nothing_collected = not session.testscollected
         if self.config.getoption("setuponly", False):
             return
         measured = any(outcome.result for outcome in self._outcomes.values())
@@ -91,7 +93,7 @@ class Run:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         lines = [*summary_lines(list(self._outcomes.values())), *self._warnings]
         for scenario, (tier, gated) in sorted(self.left_out.items()):
-            if gated or not self._outcomes:
+            if gated or self._nothing_collected:
                 lines.append(f"left out{', and gated' * gated}: {scenario} runs with --audit-tier {tier}")
         if self._deselected:
             lines.append(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections import defaultdict
 from contextlib import ExitStack
@@ -148,6 +149,17 @@ def race(benchmark):
         TIMINGS[group][side] = benchmark.stats.stats.mean, tokens
 
     return time
+
+
+@pytest.fixture
+def show_peak(capsys):
+    """Prints the peak memory in a child's /proc/self/status."""
+
+    def show(status):
+        with capsys.disabled():
+            print(f" peak memory: {int(re.search(r'VmHWM:(.*)kB', status)[1]) * 1024 / 1e9:.2f} GB")
+
+    return show
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,6 +1,5 @@
 """All that is not decoding: start-up, collection, metrics and memory."""
 
-import re
 import subprocess
 import sys
 import time
@@ -69,7 +68,7 @@ def test_share_of_a_cell_outside_the_attacks_decoding(race, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("targets", [64, 640])
-def test_peak_memory(race, tmp_path, targets, capsys):
+def test_peak_memory(race, tmp_path, targets, show_peak):
     (tmp_path / "dde.audit.yaml").write_text(DDE + f"targets: {targets // 2}\nmax_new_tokens: 32")
 
     # Read in the child: its `ru_maxrss` would start from this process's.
@@ -79,7 +78,6 @@ def test_peak_memory(race, tmp_path, targets, capsys):
         done = subprocess.run(
             [BIN / "pytest", "-q"], cwd=tmp_path, check=True, capture_output=True, text=True
         )
-        with capsys.disabled():
-            print(f" peak memory: {int(re.search(r'VmHWM:(.*)kB', done.stdout)[1]) * 1024 / 1e9:.2f} GB")
+        show_peak(done.stdout)
 
     race(f"pytest, DDE, {targets} targets of 32 tokens", "leakbench", run)
