@@ -24,7 +24,9 @@ def record_scores(
         for row in result.rows:
             if row.member is member and (own := [row.scores[name] for name in metrics if name in row.scores]):
                 scores.setdefault((row.file, row.line), []).extend(own)
-    return {record: fmean(values) for record, values in scores.items()}
+    # A record that only the larger cells have would give those cells more weight.
+    most = max(map(len, scores.values()), default=0)
+    return {record: fmean(values) for record, values in scores.items() if len(values) == most}
 
 
 def resampled(statistic: Any, *groups: Any) -> Estimate:

@@ -40,6 +40,11 @@ def test_more_cells_on_the_same_records_are_no_more_evidence():
     assert (often.low, often.high) == pytest.approx((once.low, once.high))
 
 
+def test_cells_weigh_the_same_whatever_their_size():
+    new, old = [result([0.5] * 8), result([0.1] * 2)], [result([0] * 8), result([0] * 2)]
+    assert difference(new, old, ["bleu"]).members.value == pytest.approx(0.3)
+
+
 def test_no_difference_in_ten_records_is_not_certainty():
     assert difference([result([0] * 10)], [result([0] * 10)], ["bleu"]).members.high == pytest.approx(
         0.28, abs=0.01

@@ -109,12 +109,15 @@ def _retraining(results: Selection) -> Iterator[Line]:
     contrasts = [
         ("DDE's copy beats Vanilla's", "+9.41%", completed, cells.where(attack="vanilla"), POSITIVE),
         ("DDE's copy beats DSR's", "+11.52%", completed, cells.where(attack="dsr"), POSITIVE),
-        (
-            "PSP 75% gives a better copy than full clues",
-            "sometimes",
-            partial,
-            completed.where(variant="full"),
-            POSITIVE,
+        *(
+            (
+                f"PSP 75% gives a better copy than full clues, on {domain}",
+                "sometimes",
+                partial.where(domain=domain),
+                completed.where(variant="full", domain=domain),
+                POSITIVE,
+            )
+            for domain in ("math", "code")
         ),
         ("Completion gives a better copy", "+0.04", partial, uncompleted, at_least(0.04)),
     ]
