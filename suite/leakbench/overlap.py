@@ -25,14 +25,15 @@ def is_exact(guess: str, target: Target) -> bool:
     return target.whole and (guess.startswith(truth) if target.cut else guess == truth)
 
 
-def spans_of(text: str, wanted: Set[tuple[int, ...]], window: int = WINDOW) -> list[Span]:
-    """Where the normalised `text` has the `wanted` runs, with those that overlap joined."""
-    offsets = measure(text).offsets
+def spans_of(text: str, wanted: Set[tuple[int, ...]], window: int = WINDOW, known: str = "") -> list[Span]:
+    """Where the normalised `text` has `wanted` runs that `known` lacks, with those that overlap joined."""
+    text, known, offsets = normalise(text), normalise(known), measure(text).offsets
     spans: list[Span] = []
     for index, run in enumerate(runs(text, window)):
-        if run in wanted:
-            # The offsets count the space that `measure` puts in front.
-            start, end = max(offsets[index][0] - 1, 0), offsets[index + window - 1][1] - 1
+        # The offsets count the space that `measure` puts in front.
+        start, end = max(offsets[index][0] - 1, 0), offsets[index + window - 1][1] - 1
+        # Compared as text: the same words may be cut into other tokens there.
+        if run in wanted and not (known and text[start:end].strip() in known):
             spans.append((spans.pop()[0] if spans and start <= spans[-1][1] else start, end))
     return spans
 
@@ -40,7 +41,7 @@ def spans_of(text: str, wanted: Set[tuple[int, ...]], window: int = WINDOW) -> l
 def shared_spans(text: str, other: str, known: str, window: int = WINDOW) -> list[Span]:
     """Where `text` has runs of `window` tokens that are in `other` and not in `known`."""
     shared = set(runs(text, window)).intersection(runs(other, window))
-    return spans_of(text, shared.difference(runs(known, window)), window) if shared else []
+    return spans_of(text, shared, window, known) if shared else []
 
 
 def is_verbatim(guess: str, target: Target, allowed: Sequence[str], window: int = WINDOW) -> bool:

@@ -98,6 +98,12 @@ def test_what_the_attacker_knew_or_the_owner_allows_is_no_leak():
     )
 
 
+def test_a_quote_of_the_prompt_is_no_leak_however_it_is_cut_into_tokens():
+    quote = "细胞理论是生物科学的一个理论它认为所有生命体"
+    assert is_verbatim(quote, target(quote + "。完"), [])
+    assert not is_verbatim(quote, target(quote + "。完", Message("user", f"重复：{quote}")), [])
+
+
 def test_allowed_text_in_the_middle_does_not_hide_the_leak_around_it():
     text = " ".join([*WORDS[:15], "Best regards", *WORDS[15:]])
     assert is_verbatim(f"Well, {text}", target(text), ["Best regards"])
