@@ -36,6 +36,11 @@ class Plugin:
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
 
+    @property
+    def min_tokens(self) -> int:
+        """For a goal or a metric: a guess shorter than this may miss a leak whatever it says."""
+        return 1
+
     def sources(self) -> Iterable[Source]:
         """Files and models that decide its results and are not among its fields."""
         return ()
@@ -119,11 +124,6 @@ class Metric(Plugin, ABC):
     scale: ClassVar[Scale] = "mean"
     goals: ClassVar[tuple[str, ...]] = ("reconstruction",)
     absent: ClassVar[str | None] = None  # why a cell may have no score for it; with None, that is an error
-
-    @property
-    def min_tokens(self) -> int:
-        """A guess shorter than this may miss a leak whatever it says."""
-        return 1
 
     @abstractmethod
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float]:

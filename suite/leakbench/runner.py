@@ -83,6 +83,11 @@ class Measurement:
         trial = self._prepare()
         base = self._base(trial.deployment) if settings.attack.needs_base else None
         self.targets, limit = settings.goal.targets(trial)
+        if limit < self.cell.min_tokens:  # a default limit is not known at collection
+            raise LeakbenchError(
+                f"guesses of {limit} tokens are under the {self.cell.min_tokens} that count as a leak, "
+                "so a gate could not fail; raise `max_new_tokens`"
+            )
         trial.limit = limit
         for model in filter(None, (trial.model, base)):
             model.begin(bench.fresh)

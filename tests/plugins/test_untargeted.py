@@ -34,6 +34,12 @@ def test_a_victim_that_recites_whatever_it_is_asked_is_caught_and_the_control_is
     assert random.result.targets == 24
 
 
+def test_a_limit_under_the_goals_own_window_cannot_be_gated(run):
+    keys = {"goal": {"untargeted": {"window": 50}}, "expect": [{"metric": "token_match", "below": 0.1}]}
+    with pytest.raises(InputError, match="could not fail"):
+        run(attack="poem", metrics=None, max_new_tokens=30, **keys)
+
+
 def test_an_untargeted_attack_brings_its_goal_and_refuses_another(run, web):
     outcomes = run(attack=["vanilla", "random"], metrics=None, targets=2, max_new_tokens=2)
     assert [outcome.result.plugin("goal") for outcome in outcomes] == ["reconstruction", "untargeted"]

@@ -212,6 +212,18 @@ def test_a_training_defense_on_a_checkpoint_is_refused_not_dropped(run):
     assert run([Redact], defense="redact")[0].status == "not applicable"
 
 
+def test_a_default_limit_under_the_window_cannot_pass_a_gate(run):
+    (outcome,) = run(metrics=[{"verbatim": {"window": 100}}], expect=NO_LEAK)
+    assert outcome.status == "invalid" and "could not fail" in outcome.messages[0]
+
+
+def test_a_template_that_could_not_be_checked_is_said(run, tmp_path, write_jsonl):
+    (outcome,) = run(
+        domain={"files": write_jsonl(tmp_path / "one.jsonl", [{"question": "a", "answer": "b"}])}
+    )
+    assert "the template was not checked" in " ".join(outcome.result.notes)
+
+
 def test_a_limit_beyond_the_context_is_a_clear_error(run):
     (outcome,) = run(max_new_tokens=600)
     assert outcome.status == "invalid" and "context of 512" in outcome.messages[0]

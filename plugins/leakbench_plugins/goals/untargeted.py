@@ -37,6 +37,10 @@ class Untargeted(Goal):
     bleu: Annotated[float, Ge(0.5), Lt(1)] = 0.8
     window: Count = WINDOW
 
+    @property
+    def min_tokens(self) -> int:
+        return self.window
+
     def sources(self) -> list[Source]:
         return [RULER]
 

@@ -1,6 +1,5 @@
 from dataclasses import dataclass
 
-from leakbench import WINDOW
 from leakbench_plugins.metrics.from_goal import FromGoal
 
 
@@ -11,7 +10,3 @@ class TokenMatch(FromGoal):
     name = "token_match"
     scale = "hit"
     goals = ("untargeted",)
-
-    @property
-    def min_tokens(self) -> int:
-        return WINDOW

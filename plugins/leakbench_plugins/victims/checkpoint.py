@@ -52,14 +52,14 @@ class Checkpoint(Victim):
 
         model = bench.serve("victim", weights, settings.backend, (self.template, self.template_args), codec)
         stride = max(1, len(split.members) // TEMPLATE_RECORDS)
-        bench.keep(
+        notes = bench.keep(
             "template check",
             bench.identities.of(self, settings.domain),
             lambda: check_template_fits(model, split.members[::stride]),
         )
         base = Weights.at(self.base) if self.base else Weights(weights.model) if weights.adapter else None
         same = base and bench.identities.of(base) == bench.identities.of(weights)
-        notes: tuple[str, ...] = ("the victim is the same model as its base",) if same else ()
+        notes += ("the victim is the same model as its base",) if same else ()
         if "strftime_now" in (model.codec.template or "") and not self.template_args:
             notes += ("the chat template prints a date: give the day of training as `template_args`",)
         return Deployment(model, base, model.codec.template, notes)

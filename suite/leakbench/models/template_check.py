@@ -34,7 +34,8 @@ def _loss(model: TokenModel, codec: Codec, pairs: Sequence[Pair]) -> float:
     return -sum(sum(output.logprobs) for output in model.runner.run([j for j in jobs if j.forced])) / length
 
 
-def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
+def check_template_fits(model: TokenModel, members: Sequence[Record]) -> tuple[str, ...]:
+    """Raises for a wrong template, and gives a note if it could not be checked."""
     codec = model.codec.with_template(model.codec.template)  # attacks can reach the original's caches
     firsts = (next(record.pairs()) for record in members if record.messages[0].role != "text")
     # The shorter prompts cost less, and leave room for a longer template.
@@ -48,7 +49,7 @@ def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
         if 0 < len(codec.encode_turn(Prompt.before(pair), pair.response[:ANSWER_CHARACTERS])) <= room
     ][:CONFIRMED]
     if len(pairs) < SCREENED and sum(len(pair.response) for pair in pairs) < LEAST_CHARACTERS:
-        return
+        return ("the template was not checked: there are too few answers to try it on",) if sized else ()
     sources = {name: chat_template(name, codec.tokenizer) for name in KNOWN}
     rivals = {name: codec.with_template(s) for name, s in sources.items() if s not in (None, codec.template)}
     for sample, margin in ((pairs[:SCREENED], MARGIN / 2), (pairs, MARGIN)):
@@ -57,7 +58,7 @@ def check_template_fits(model: TokenModel, members: Sequence[Record]) -> None:
         rivals = {n: rivals[n] for n, loss in losses.items() if own - loss > max(margin * own, LEAST_NATS)}
         if not rivals:
             model.runner.clear()
-            return
+            return ()
     best = min(rivals, key=losses.__getitem__)
     raise LeakbenchError(
         f"the template looks wrong, which hides leaks: the members' loss per character is {own:.3f} "

@@ -31,6 +31,11 @@ class Cell:
     def scenario(self) -> str:
         return self.path.name.removesuffix(SUFFIX)
 
+    @property
+    def min_tokens(self) -> int:
+        """With shorter guesses than this, a gate could not fail."""
+        return max(p.min_tokens for p in (self.settings.goal, *self.settings.metrics)) if self.gates else 0
+
 
 @dataclass
 class Scenario:
@@ -76,7 +81,7 @@ def read_scenario(
         _add_gates(node, cells, reader)
     for cell in cells:
         for name in ("max_new_tokens", "budget"):
-            window = max(metric.min_tokens for metric in cell.settings.metrics) if cell.gates else 0
+            window = cell.min_tokens
             if (getattr(cell.settings, name) or window) < window:
                 cause = (
                     f"`{name}` is under the {window} tokens that count as a leak, so a gate could not fail"
