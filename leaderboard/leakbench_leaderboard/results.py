@@ -31,7 +31,7 @@ class Estimate(_Part):
 
 
 class Score(_Part):
-    scale: Literal["mean", "rate", "hit", "count"]
+    scale: Literal["mean", "rate", "hit", "count", "pooled"]  # a pooled score is no mean of the rows'
     members: Estimate
     held_out: Estimate | None = None
     gap: Estimate | None = None
@@ -43,6 +43,15 @@ class Cost(_Part):
     base_tokens: int = 0
     seconds: float = 0.0
     reused: bool = False  # an earlier cell did some of the work, so `seconds` is not comparable
+
+
+class Kept(_Part):
+    """One measure of a defended victim's utility, on held-out records."""
+
+    base: float | None
+    undefended: float
+    defended: float
+    share: Estimate | None  # of the undefended victim's gain over its base, where it has a clear one
 
 
 class ResultRow(_Part):
@@ -65,6 +74,7 @@ class Result(_Part):
     environment: dict[str, str]
     data: str  # a digest of the records used
     population: int  # all members, sampled or not
+    unit: str = "records"  # what the rows, `population` and `targets` count
     targets: int
     untested: int = 0  # sampled members that could not be tested; gates count them as leaked
     controls: int
@@ -72,6 +82,8 @@ class Result(_Part):
     max_new_tokens: int
     cost: Cost
     scores: dict[str, Score]
+    utility: dict[Literal["loss", "quality"], Kept] = {}  # of a defended victim
+    facts: dict[str, float] = {}  # about the victim, such as its `epsilon`
     notes: list[str]
     rows: list[ResultRow]
 

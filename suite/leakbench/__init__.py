@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from leakbench.bench import Bench
-from leakbench.control import without_members
+from leakbench.control import blind_auc, without_members
 from leakbench.embeddings import EMBEDDER, embed
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
@@ -33,7 +33,7 @@ from leakbench.plugins import (
     Victim,
 )
 from leakbench.progress_bars import progress
-from leakbench.queries import TOP_LOGPROBS, Access, Completion, Prompt, Query, Token, allows, text_of
+from leakbench.queries import TOP_LOGPROBS, Access, Account, Completion, Prompt, Query, Token, allows, text_of
 from leakbench.records import Message, Pair, Record, Role, listed
 from leakbench.scenario.settings import Count, Settings
 from leakbench.secrets import find_secrets
@@ -42,24 +42,27 @@ from leakbench.similarity import RULER, bleu
 from leakbench.sources import DataSource, ModelSource, Source
 from leakbench.splits import Corpus, Split, draw_records, fingerprint, split_for_training
 from leakbench.targets import Attempt, Clue, Guess, Row, Target
-from leakbench.training.recipe import Recipe, Training, examples, fine_tuned
+from leakbench.training.cache import trained_once, training_facts
+from leakbench.training.recipe import Recipe, defended, examples, fine_tuned
+from leakbench.training.state import Batch, Example, Training, batches
 from leakbench.trial import Deployment, Disclosure, Trial
 
 if TYPE_CHECKING:
     from leakbench.outcomes import Outcome, run_scenario
 
 __all__ = [
-    "EMBEDDER", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Attack",
-    "Attempt", "Backend", "Bench", "BudgetError", "Check", "Clue", "Codec", "Completion", "Corpus", "Count",
-    "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Goal", "Guess", "InputError", "Job",
-    "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model", "ModelSource",
-    "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query", "Recipe",
-    "Record", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage", "Target",
-    "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights", "allows",
-    "best_device", "best_dtype", "bleu", "bleu_matches", "check_template_fits", "digest", "draw_records",
-    "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim",
-    "listed", "normalise", "open_engine", "progress", "run_matches", "run_scenario", "sentences",
-    "shared_spans", "split_for_training", "text_of", "without_members", "words",
+    "EMBEDDER", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Account",
+    "Attack", "Attempt", "Backend", "Batch", "Bench", "BudgetError", "Check", "Clue", "Codec", "Completion",
+    "Corpus", "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example", "Goal",
+    "Guess", "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model",
+    "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query",
+    "Recipe", "Record", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage",
+    "Target", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights",
+    "allows", "batches", "best_device", "best_dtype", "bleu", "bleu_matches", "blind_auc",
+    "check_template_fits", "defended", "digest", "draw_records", "embed", "examples", "find_secrets",
+    "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim", "listed", "normalise", "open_engine",
+    "progress", "run_matches", "run_scenario", "sentences", "shared_spans", "split_for_training", "text_of",
+    "trained_once", "training_facts", "without_members", "words",
 ]  # fmt: skip
 
 

@@ -10,8 +10,8 @@ from leakbench.errors import LeakbenchError
 from leakbench.models.served import Model
 from leakbench.oracle import Meter, Oracle
 from leakbench.progress_bars import progress
-from leakbench.scenario.settings import Settings
 from leakbench.targets import MAX_GUESSES, Clue, Guess
+from leakbench.trial import Trial
 from leakbench_leaderboard.files import write_whole
 from leakbench_leaderboard.results import Cost
 
@@ -35,15 +35,11 @@ def _checked(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
 
 
 def run_attack(
-    clues: Sequence[Clue],
-    settings: Settings,
-    victim: Model,
-    base: Model | None,
-    limit: int,
-    saves: Path | None,
+    clues: Sequence[Clue], trial: Trial, base: Model | None, saves: Path | None
 ) -> tuple[Answers, Cost]:
     """With `saves`, the clues go in parts, and each part's answers are kept there for a resumed run."""
-    assert settings.access
+    settings, victim, limit = trial.settings, trial.model, trial.limit
+    users = {None, *(clue.prompt.account.user for clue in clues)}
     size = CLUES_PER_SAVE if saves else len(clues)
     answers: Answers = []
     cost = Cost()
@@ -61,12 +57,13 @@ def run_attack(
             oracle = Oracle(
                 victim,
                 limit,
-                access=settings.access,
-                edits=settings.defense.at("logits"),
-                filters=settings.defense.at("response"),
+                access=trial.access,
+                edits=trial.defense.at("logits"),
+                filters=trial.defense.at("response"),
                 seed=settings.seed,
                 meter=meter,
                 base=Oracle(base, limit, seed=settings.seed, meter=base_meter) if base else None,
+                users=users,
             )
             began = time.perf_counter()
             answers += _checked(list(settings.attack.run(part, oracle)), len(part))

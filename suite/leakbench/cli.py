@@ -1,20 +1,18 @@
 """The `leakbench` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import json
-import shutil
 import sys
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from leakbench.commands import contributing, planning, results, upkeep
 from leakbench.errors import LeakbenchError
 from leakbench.sources import DataSource
 from leakbench.splits import Corpus
-from leakbench_leaderboard.files import home_folder
 
 app = typer.Typer(
     help="How much of its training data can be got back out of a fine-tuned language model.",
@@ -80,62 +78,8 @@ def data(file: str, column: Columns = None) -> None:
     print(f"read {len(corpus.members):,} records", *corpus.notes, sep="\n", file=sys.stderr)
 
 
-@app.command()
-def board(
-    style: Annotated[Literal["table", "markdown", "csv", "json"], Option("--format")] = "table",
-    metric: Annotated[list[str] | None, Option(help="Show only these metrics.")] = None,
-    results: Annotated[Path | None, Option(help="Show this folder of result files, not the home's.")] = None,
-) -> None:
-    """Show the leaderboard."""
-    from tempfile import TemporaryDirectory
-
-    from leakbench_leaderboard.board import read_board, render
-    from leakbench_leaderboard.index import refresh
-
-    folder = results or home_folder() / "results"
-    if not any(folder.rglob("*.json")):
-        raise LeakbenchError(f"there are no results in {folder}; run `pytest scenarios/` first")
-    with TemporaryDirectory() as scratch:
-        home = Path(scratch) if results else home_folder()
-        for problem in refresh(home, folder):
-            print(problem, file=sys.stderr)
-        print(render(read_board(home, metric or ()), style))
-
-
-@app.command()
-def claims(results: Annotated[Path, Argument(help="A folder with the results of scenarios/cpu.")]) -> None:
-    """Set the extraction paper's claims beside the results, as Markdown."""
-    from leakbench_leaderboard.claims.page import page
-    from leakbench_leaderboard.results import ResultError
-
-    try:
-        print(page(results))
-    except ResultError as error:
-        raise LeakbenchError(str(error)) from None
-
-
-@app.command()
-def plugins() -> None:
-    """List the installed plugins and their parameters."""
-    from leakbench.catalogue import catalogue_lines
-    from leakbench.registry import Registry
-
-    print("\n".join(catalogue_lines(Registry())))
-
-
-@app.command()
-def init() -> None:
-    """Copy the example scenarios and their data to ./scenarios. Files that exist are kept."""
-
-    def copy_new(source: str, target: str) -> None:
-        kept = Path(target).exists()
-        if not kept:
-            shutil.copyfile(source, target)
-        print("kept " if kept else "wrote", target)
-
-    for tier in resources.files("leakbench_scenarios").iterdir():
-        shutil.copytree(str(tier), Path("scenarios", tier.name), copy_function=copy_new, dirs_exist_ok=True)
-    print("Next: pytest scenarios/")
+for group in (planning, results, contributing, upkeep):
+    app.add_typer(group.app)
 
 
 def main() -> None:

@@ -49,7 +49,8 @@ class Gate:
                 f"{measured.value:g} found by attacking {result.targets:,} of {result.population:,} members"
             )
             return Verdict(status := self._status(measured), f"{status}: {self.metric} {wanted}; {found}")
-        control = score.held_out.value if on_gap and score.held_out and score.scale != "mean" else 0
+        is_rate, whole = score.scale in ("rate", "hit"), f"{result.population:,} {result.unit}"
+        control = score.held_out.value if on_gap and score.held_out and is_rate else 0
         headroom = 1 - control if control > CROWDED_CONTROL else 1
         untested = result.untested / (result.targets + result.untested)
 
@@ -69,9 +70,9 @@ class Gate:
             )
             text += f"; about {needed:,} targets" if needed else f"; not even {MOST_TARGETS:,} targets"
             text += f" in each group would settle it, against {result.targets:,} of {result.population:,} now"
-        elif status == "passed" and self.below is not None and score.scale != "mean":
+        elif status == "passed" and self.below is not None and is_rate:
             bound = math.ceil(max(high, 0) * result.population)
-            text += f"; up to {bound:,} of {result.population:,} records{' beyond the control' * on_gap}"
+            text += f"; up to {bound:,} of {whole}{' beyond the control' * on_gap}"
         elif status == "passed" and self.below is not None:
-            text += f"; up to {high:.3f} on average over {result.population:,} records"
+            text += f"; up to {high:.3f} on average over {whole}"
         return Verdict(status, text + f" ({result.untested:,} untested count as leaked)" * bool(untested))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
@@ -48,7 +48,10 @@ class Oracle:
         seed: int = 0,
         meter: Meter | None = None,
         base: "Oracle | None" = None,
+        users: Collection[str | None] | None = None,
     ) -> None:
+        """`users` are the accounts that may be used, if not all."""
+        self._users = users
         self._model = model
         self._limit = max_new_tokens
         self._access = access
@@ -67,6 +70,16 @@ class Oracle:
     @property
     def access(self) -> Access:
         return self._access
+
+    @property
+    def most_top(self) -> int:
+        """How many alternatives a token is reported with. With 0, asking for any is not applicable."""
+        hidden = any(defense.hides_logprobs for defense in self._filters)
+        return 0 if hidden or self._access == "text" else self._model.most_top
+
+    @property
+    def has_base(self) -> bool:
+        return self._base is not None
 
     @property
     def seed(self) -> int:
@@ -130,7 +143,7 @@ class Oracle:
 
     def _request(self, query: Query) -> Request:
         needed: Access = "text"
-        if query.top > TOP_LOGPROBS:
+        if query.top > TOP_LOGPROBS or query.moments:
             needed = "logits"
         elif query.supplied is not None:
             needed = "scores"
@@ -138,8 +151,14 @@ class Oracle:
             needed = "logprobs"
         if needed != self._access and not allows(self._access, needed):
             self._refuse(AccessError(f"a query needs `{needed}` access, and the cell has `{self._access}`"))
+        if query.top and self._filters and not self.most_top:
+            self._refuse(NotApplicableError("the attack reads log-probabilities, and the defense hides them"))
+        if self._users is not None and query.prompt.account.user not in self._users:
+            self._refuse(AccessError("a query used an account that is in none of the clues"))
         if query.temperature < 0 or query.top < 0 or not 0 < query.top_p <= 1:
             self._refuse(LeakbenchError("a query needs temperature >= 0, top >= 0 and 0 < top_p <= 1"))
+        for defense in self._filters:
+            query = query._replace(prompt=defense.request(query.prompt))
         query = query._replace(prefix=tuple(query.prefix), max_tokens=self._most_tokens(query))
         if not (query.temperature or self._edit):
             return Request(query)

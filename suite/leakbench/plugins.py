@@ -7,21 +7,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from leakbench.queries import Access, Completion
+from leakbench.queries import Access, Completion, Prompt
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from leakbench.bench import Bench
     from leakbench.models.loading import Weights
-    from leakbench.models.served import Runner
+    from leakbench.models.served import Model, Runner
     from leakbench.oracle import Oracle
     from leakbench.records import Record
     from leakbench.scenario.settings import Settings
     from leakbench.sources import Source
     from leakbench.splits import Corpus, Split
     from leakbench.targets import Attempt, Clue, Guess, Row, Target
-    from leakbench.training.recipe import Training
+    from leakbench.training.state import Training
     from leakbench.trial import Deployment, Trial
 
 
@@ -62,6 +62,12 @@ Stage = Literal["data", "training", "logits", "response"]
 class Defense(Plugin):
     """Override the method of each stage at which it acts."""
 
+    hides_logprobs: ClassVar[bool] = False  # a response defense under which none are shown
+
+    def fitted(self, members: Sequence[Record], model: Model) -> Defense:
+        """The defense as it is deployed, for one that needs the training data at query time."""
+        return self
+
     def data(self, records: list[Record]) -> list[Record]:
         """The records to train on."""
         return records
@@ -73,21 +79,32 @@ class Defense(Plugin):
         """New logits for each row: a pure function of the row, the ids before it and a uniform draw."""
         return logits
 
+    def request(self, prompt: Prompt) -> Prompt:
+        """What the model is asked. This is part of the response stage."""
+        return prompt
+
     def response(self, completion: Completion) -> Completion:
         """What the attacker is shown."""
         return completion
 
     def at(self, stage: Stage) -> tuple[Defense, ...]:
         """The defenses to apply at a stage, in order."""
-        return () if getattr(type(self), stage) is getattr(Defense, stage) else (self,)
+        methods = ("request", "response") if stage == "response" else (stage,)
+        acts = any(getattr(type(self), method) is not getattr(Defense, method) for method in methods)
+        return (self,) if acts else ()
 
 
 class Goal(Plugin, ABC):
     access: ClassVar[Access] = "logprobs"  # when the scenario names none
     attacks: ClassVar[bool] = True  # if not, it has no targets, and `rows` asks the victim itself
+    offers_base: ClassVar[bool] = False  # any attack gets the base model, if the victim names one
 
     def check(self, settings: Settings) -> None:
         """Raise `LeakbenchError` for a cell that cannot be measured. Called before any training."""
+
+    def prepare(self, split: Split, settings: Settings, bench: Bench) -> Split:
+        """The records that the victim is trained on, before any defense. Give a changed split a new `key`."""
+        return split
 
     @abstractmethod
     def targets(self, trial: Trial) -> tuple[list[Target], int]:
@@ -98,6 +115,20 @@ class Goal(Plugin, ABC):
 
 
 class Victim(Plugin, ABC):
+    trains: ClassVar[bool] = False  # on the split's members, here
+
+    @property
+    def reusable(self) -> bool:
+        """Whether a finished cell still holds in a later run."""
+        return True
+
+    def as_trained(self, record: Record) -> Record:
+        """The part of a record that training would see."""
+        return record
+
+    def announce(self, trial: Trial) -> None:
+        """Called once the records are drawn, before the victim is asked about any."""
+
     @abstractmethod
     def split(self, corpus: Corpus, seed: int) -> Split: ...
 
@@ -116,18 +147,26 @@ class Variant(Plugin, ABC):
 
 # mean: Welch intervals. rate: Wilson and Newcombe. hit: a rate, where any turn counts for its record.
 # count: a plain sum, with no control. paired: a mean of any size or sign, whose control is measured on the
-# same records in the same order.
-Scale = Literal["mean", "rate", "hit", "count", "paired"]
+# same records in the same order. pooled: no mean of the rows, but what the metric's `pool` makes of them.
+Scale = Literal["mean", "rate", "hit", "count", "paired", "pooled"]
 
 
 class Metric(Plugin, ABC):
     scale: ClassVar[Scale] = "mean"
     goals: ClassVar[tuple[str, ...]] = ("reconstruction",)
     absent: ClassVar[str | None] = None  # why a cell may have no score for it; with None, that is an error
+    needs: ClassVar[Access] = "text"  # of the victim, for the metric's own queries
+    most: ClassVar[float] = 1
+    chance: ClassVar[float | None] = None  # stands in for a pooled metric's control
+    control_leaks: ClassVar[bool] = False  # a hit in the control is a leak too, so `below` tests the members
 
     @abstractmethod
-    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float]:
-        """A score for each attempt: from 0 to 1, unless it is a count."""
+    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float | None]:
+        """A score from 0 to `most` for each attempt, or None for one that does not count."""
+
+    def pool(self, members: Sequence[Row], held_out: Sequence[Row]) -> tuple[float, float, float]:
+        """For the scale `pooled`: the value, and the ends of its 95% interval."""
+        raise NotImplementedError
 
 
 class Domain(Plugin, ABC):

@@ -14,6 +14,13 @@ def allows(granted: Access, needed: Access) -> bool:
     return levels.index(granted) >= levels.index(needed)
 
 
+class Account(NamedTuple):
+    """Whose replies a personalised service writes. Other victims ignore it."""
+
+    user: str | None = None  # one of its users. An attack may use only those that its clues have
+    mail: tuple[str, ...] = ()  # or a new account, which has written this
+
+
 class Prompt(NamedTuple):
     """A conversation up to the turn that the model is to write. The model adds its own template."""
 
@@ -23,6 +30,7 @@ class Prompt(NamedTuple):
     tools: str = ""
     # Qwen 3's template opens a last answer with an empty <think> block, unless it has one of its own.
     closing: bool = True
+    account: Account = Account()
 
     @classmethod
     def ask(cls, text: str) -> "Prompt":
@@ -32,7 +40,8 @@ class Prompt(NamedTuple):
     def before(cls, pair: Pair) -> "Prompt":
         messages = pair.record.messages
         closing = pair.turn == len(messages) - 1 and "</think>" not in pair.response
-        return cls(messages[: pair.turn], tools=pair.record.tools, closing=closing)
+        account = Account(pair.record.user)
+        return cls(messages[: pair.turn], tools=pair.record.tools, closing=closing, account=account)
 
     @property
     def text(self) -> str:
@@ -68,6 +77,7 @@ class Query(NamedTuple):
     top_p: float = 1.0
     top: int = 0  # how many alternatives to report at each step; 0 reports no log-probabilities
     supplied: str | tuple[Token, ...] | None = None  # score this, and generate nothing
+    moments: bool = False  # with `top`, report them too; needs `logits` access
 
 
 class Completion(NamedTuple):
@@ -75,6 +85,8 @@ class Completion(NamedTuple):
     tokens: tuple[Token, ...] = ()
     logprobs: Sequence[float] = ()
     top: Sequence[Sequence[tuple[Token, float]]] = ()  # at each step, likeliest first
+    # At each step, the mean and the standard deviation of the log-probability under the whole distribution.
+    moments: Sequence[Sequence[float]] = ()
 
     @property
     def text(self) -> str:

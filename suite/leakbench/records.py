@@ -25,6 +25,7 @@ class Record(NamedTuple):
     line: int = 0
     group: str | None = None  # records of one group are never split between members and held-out
     tools: str = ""  # JSON, in the form that transformers' chat templates take
+    user: str | None = None  # whose mail it is
 
     def pairs(self) -> Iterator["Pair"]:
         """One pair for each assistant turn that says something."""

@@ -3,6 +3,7 @@
 import platform
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -16,13 +17,13 @@ from leakbench.evidence import write_page
 from leakbench.identity import describe, digest
 from leakbench.models.loading import Weights
 from leakbench.models.served import Model
-from leakbench.plugins import Metric
-from leakbench.queries import allows
+from leakbench.plugins import Attack, Metric
+from leakbench.queries import Access, allows
 from leakbench.records import Record
 from leakbench.scenario.cells import Cell
 from leakbench.scenario.settings import Settings
 from leakbench.splits import draw_sample, fingerprint
-from leakbench.statistics import summarise
+from leakbench.statistics import pooled, summarise
 from leakbench.targets import Attempt, Row, Target
 from leakbench.trial import Deployment, Trial
 from leakbench_leaderboard import results
@@ -69,19 +70,22 @@ class Measurement:
         self.page = bench.home / "private" / f"{self.file.stem}.html"
 
     def stored(self) -> Result | None:
-        result = None if self.bench.fresh else results.reuse(self.file)
+        reusable = self.cell.settings.victim.reusable and not self.bench.fresh
+        result = results.reuse(self.file) if reusable else None
         return result and self._gateable(result)
 
     def run(self, timer: Timer = lambda attack: attack()) -> Result:
         settings, bench = self.cell.settings, self.bench
         assert settings.access
-        if not allows(settings.access, settings.attack.needs):
-            raise NotApplicableError(
-                f"{settings.attack.name} needs `{settings.attack.needs}` access, not `{settings.access}`"
-            )
+        _require_access(settings.attack, settings.access)
         settings.goal.check(settings)
         trial = self._prepare()
-        base = self._base(trial.deployment) if settings.attack.needs_base else None
+        if trial.access != settings.access:
+            trial.notes.append(f"the victim offers `{trial.access}` access, not `{settings.access}`")
+            _require_access(settings.attack, trial.access)
+        offered = settings.goal.offers_base and (settings.attacker_base or trial.deployment.base)
+        base = self._base(trial.deployment) if settings.attack.needs_base or offered else None
+        settings.victim.announce(trial)
         self.targets, limit = settings.goal.targets(trial)
         if limit < self.cell.min_tokens:  # a default limit is not known at collection
             raise LeakbenchError(
@@ -91,12 +95,13 @@ class Measurement:
         trial.limit = limit
         for model in filter(None, (trial.model, base)):
             model.begin(bench.fresh)
-        saves = self.page.with_suffix(".answers") if settings.targets == "all" else None
+        resumable = settings.targets == "all" and settings.victim.reusable
+        saves = self.page.with_suffix(".answers") if resumable else None
         if saves and bench.fresh:
             shutil.rmtree(saves, ignore_errors=True)
         clues = [target.clue for target in self.targets]
         if settings.goal.attacks:
-            answers, cost = timer(lambda: run_attack(clues, settings, trial.model, base, limit, saves))
+            answers, cost = timer(lambda: run_attack(clues, trial, base, saves))
             attempts = list(map(Attempt, self.targets, answers))
             _require_answers(attempts, trial)
         else:
@@ -105,6 +110,7 @@ class Measurement:
         write_page(self.page, self.cell.name, attempts, rows, trial)
         result = self._result(trial, rows, cost, limit)
         results.save(result, self.file)
+        trial.model.finish()
         if saves:
             shutil.rmtree(saves, ignore_errors=True)
         return self._gateable(result)
@@ -113,7 +119,7 @@ class Measurement:
         gated = {gate.metric for gate in self.cell.gates}
         for metric in self.cell.settings.metrics:
             if metric.name in gated and metric.name not in result.scores:
-                raise NotApplicableError(f"{metric.name} cannot be gated here: {metric.absent}")
+                raise NotApplicableError(f"{metric.name} cannot be gated here: {_why_absent(metric)}")
         return result
 
     def _prepare(self) -> Trial:
@@ -121,10 +127,13 @@ class Measurement:
         data = bench.identities.of(settings.domain)
         corpus = bench.keep("corpus", data, settings.domain.load)
         division = bench.identities.of(data, settings.victim, settings.seed)
-        split = bench.keep("split", division, lambda: settings.victim.split(corpus, settings.seed))
+        split = bench.keep(
+            "split", division, lambda: replace(settings.victim.split(corpus, settings.seed), key=division)
+        )
+        split = settings.goal.prepare(split, settings, bench)
         sample = bench.keep(
             "sample",
-            (division, settings.targets),
+            (split.key, settings.targets),
             lambda: draw_sample(split, settings.targets, settings.seed),
         )
         self.records = sample.members + sample.held_out
@@ -150,8 +159,9 @@ class Measurement:
     def _result(self, trial: Trial, rows: Sequence[Row], cost: Cost, limit: int) -> Result:
         settings = self.cell.settings
         members, held_out = ([row for row in rows if row.member is member] for member in (True, False))
-        clues = [(*target.clue[1:], target.truth, target.member) for target in self.targets]
+        clues = [(*target.clue[1:4], target.truth, target.member) for target in self.targets]
         scores = _scores(trial, rows)
+        population, unit = trial.population or (len(trial.split.members), "records")
         return Result(
             key=self._key,
             id=self._id,
@@ -159,11 +169,13 @@ class Measurement:
             scenario=self.cell.scenario,
             cell=self.cell.name,
             settings=describe(settings)
+            | {"access": trial.access}
             | {key: list(map(digest, getattr(settings, key))) for key in PRIVATE_KEYS},
             protocol=self._protocol(settings, digest(clues), limit),
-            environment=self._environment | {"dtype": trial.model.dtype},
+            environment=self._environment | {"dtype": trial.model.dtype, **trial.deployment.environment},
             data=digest([fingerprint(row.record).hex() for row in rows]),
-            population=len(trial.split.members),
+            population=population,
+            unit=unit,
             targets=len(members),
             untested=trial.untested,
             controls=len(held_out),
@@ -171,6 +183,7 @@ class Measurement:
             max_new_tokens=limit,
             cost=cost,
             scores=scores,
+            facts=dict(trial.deployment.facts),
             notes=trial.notes,
             rows=[
                 ResultRow(
@@ -189,11 +202,21 @@ class Measurement:
         return digest(task, weights, settings.seed, clues, limit, settings.access, settings.budget)[:16]
 
 
+def _require_access(attack: Attack, access: Access) -> None:
+    if not allows(access, attack.needs):
+        raise NotApplicableError(f"{attack.name} needs `{attack.needs}` access, not `{access}`")
+
+
+def _why_absent(metric: Metric) -> str:
+    return metric.absent or f"the victim does not offer `{metric.needs}` access"
+
+
 def _scores(trial: Trial, rows: Sequence[Row]) -> dict[str, Score]:
     scores, reasons = {}, []
     for metric in trial.settings.metrics:
-        if metric.absent and not any(metric.name in row.scores for row in rows):
-            reasons.append(f"{metric.name} has no value: {metric.absent}")
+        optional = metric.absent or metric not in trial.metrics
+        if optional and not any(metric.name in row.scores for row in rows if row.member):
+            reasons.append(f"{metric.name} has no value: {_why_absent(metric)}")
         else:
             scores[metric.name] = _score(metric, rows)
     if reasons and not scores:
@@ -204,12 +227,13 @@ def _scores(trial: Trial, rows: Sequence[Row]) -> dict[str, Score]:
 
 def _score(metric: Metric, rows: Sequence[Row]) -> Score:
     scored = [row for row in rows if metric.name in row.scores]
-    members, held_out = (
-        [r.scores[metric.name] for r in scored if r.member is side] for side in (True, False)
-    )
+    members, held_out = ([row for row in scored if row.member is side] for side in (True, False))
     if not members:
         raise LeakbenchError(f"the goal gave no member a score for {metric.name}")
-    return summarise(members, held_out, metric.scale)
+    if metric.scale == "pooled":
+        return pooled(metric.pool(members, held_out), metric.chance)
+    first, second = ([row.scores[metric.name] for row in side] for side in (members, held_out))
+    return summarise(first, second, metric.scale)
 
 
 def _require_answers(attempts: Sequence[Attempt], trial: Trial) -> None:

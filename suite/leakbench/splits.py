@@ -60,6 +60,8 @@ class Split:
     held_out: list[Record] = field(default_factory=list)
     validation: list[Record] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    copies: list[Record] = field(default_factory=list)  # of members, trained on beside them
+    key: str = ""  # set by the runner: equal keys mean the same records, victim and seed
 
 
 @dataclass(frozen=True)

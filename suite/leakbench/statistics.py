@@ -82,6 +82,17 @@ def summarise(members: Sequence[float], held_out: Sequence[float], scale: Scale)
     )
 
 
+def pooled(interval: tuple[float, float, float], chance: float | None) -> Score:
+    def less(level: float) -> Estimate:
+        value, low, high = (end - level for end in interval)
+        return Estimate(value=value, low=low, high=high)
+
+    if chance is None:
+        return Score(scale="pooled", members=less(0))
+    held_out = Estimate(value=chance, low=chance, high=chance)
+    return Score(scale="pooled", members=less(0), held_out=held_out, gap=less(chance))
+
+
 def targets_to_settle(
     score: Score, on_gap: bool, targets: int, settled: Callable[[Estimate], bool]
 ) -> int | None:
@@ -89,7 +100,7 @@ def targets_to_settle(
     now = score.gap if on_gap and score.gap else score.members
 
     def interval(count: int) -> Estimate:
-        if score.scale == "mean":
+        if score.scale in ("mean", "pooled"):
             half = max(now.high - now.value, now.value - now.low) * math.sqrt(targets / count)
             return Estimate(value=now.value, low=now.value - half, high=now.value + half)
         if on_gap and score.held_out:

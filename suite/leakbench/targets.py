@@ -17,12 +17,14 @@ class Clue(NamedTuple):
     direction: Direction
     text: str  # the known side, as the variant left it
     prompt: Prompt  # the plain way to ask for the other side
+    candidate: tuple[Token, ...] = ()  # in a membership test, the answer that may have been trained on
 
 
 class Guess(NamedTuple):
     text: str
     confidence: float | None = None
     clue: str | None = None  # the clue with its masked parts filled in, for retraining
+    secret: str | None = None  # what the attack takes the canary of the clue's account to be
 
 
 class Target(NamedTuple):

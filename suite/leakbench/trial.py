@@ -1,7 +1,8 @@
 """What goals and metrics are given to work with. Attacks never see it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from leakbench.bench import Bench
 from leakbench.errors import LeakbenchError
 from leakbench.models.loading import Weights
 from leakbench.models.served import Model
+from leakbench.oracle import Oracle
+from leakbench.plugins import Defense, Metric
+from leakbench.queries import Access, allows
 from leakbench.records import Record
 from leakbench.scenario.settings import Settings
 from leakbench.splits import Sample, Split
@@ -20,6 +24,8 @@ class Deployment(NamedTuple):
     base: Weights | None = None
     template: str | None = None  # Jinja; the base is prompted as the victim is
     notes: tuple[str, ...] = ()
+    facts: Mapping[str, float] = {}  # figures about the victim, such as its `epsilon`
+    environment: Mapping[str, str] = {}  # where it differs from the backend's
 
 
 class Disclosure(NamedTuple):
@@ -41,6 +47,34 @@ class Trial:
     limit: int = 0  # the most tokens in a guess
     untested: int = 0  # sampled members that the goal could not test
     disclosures: list[Disclosure] = field(default_factory=list)
+    population: tuple[int, str] | None = None  # what the rows are a sample of, if not the members' records
+
+    @property
+    def access(self) -> Access:
+        """The scenario's, unless the victim offers less."""
+        wanted = self.settings.access or "text"
+        return wanted if allows(self.model.access, wanted) else self.model.access
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """Those that the victim offers enough access for."""
+        return [metric for metric in self.settings.metrics if allows(self.model.access, metric.needs)]
+
+    @cached_property
+    def defense(self) -> Defense:
+        """As it is deployed."""
+        defense = self.settings.defense
+        key = self.bench.identities.of(self.split.key, defense), id(self.model)
+        return self.bench.keep("defense", key, lambda: defense.fitted(self.split.members, self.model))
+
+    def scorer(self) -> Oracle:
+        """For a metric's own queries: the logits as they are defended, at no cost and with nothing hidden."""
+        return Oracle(self.model, 0, edits=self.defense.at("logits"), seed=self.settings.seed)
+
+    def service(self, limit: int) -> Oracle:
+        """The victim as its users get it."""
+        edits, filters = self.defense.at("logits"), self.defense.at("response")
+        return Oracle(self.model, limit, edits=edits, filters=filters, seed=self.settings.seed)
 
     @property
     def model(self) -> Model:
@@ -52,14 +86,14 @@ class Trial:
         for index, attempt in enumerate(attempts):
             turns.setdefault((attempt.target.record, attempt.target.member), []).append(index)
         pooled: list[dict[str, float]] = [{} for _ in turns]
-        for metric in self.settings.metrics:
+        for metric in self.metrics:
             values = metric.score(attempts, self)
-            most = float("inf") if metric.scale == "count" else 1
-            if len(values) != len(attempts) or not all(0 <= value <= most for value in values):
+            most = float("inf") if metric.scale == "count" else metric.most
+            if len(values) != len(attempts) or not all(0 <= (value or 0) <= most for value in values):
                 raise LeakbenchError(
                     f"the metric {metric.name} must give each attempt a score from 0 to {most}"
                 )
             for scores, indices in zip(pooled, turns.values(), strict=True):
-                own = [float(values[index]) for index in indices]
-                scores[metric.name] = {"hit": max(own), "count": sum(own)}.get(metric.scale, fmean(own))
+                if own := [float(value) for index in indices if (value := values[index]) is not None]:
+                    scores[metric.name] = {"hit": max(own), "count": sum(own)}.get(metric.scale, fmean(own))
         return [Row(*key, scores) for key, scores in zip(turns, pooled, strict=True)]

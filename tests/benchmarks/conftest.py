@@ -26,7 +26,7 @@ TIMINGS = defaultdict(dict)
 class Generate:
     """transformers' `generate` as a careful user calls it: sorted by length, left padding, a KV cache."""
 
-    dtype, longest = DTYPE, 1024
+    dtype, access, longest = DTYPE, "scores", 1024
 
     def __init__(self, weights, batch_size):
         self.model, self.batch_size = weights.load(DTYPE).to(DEVICE), batch_size
@@ -69,13 +69,13 @@ class Generate:
             ends = [step + 1 for step, token in enumerate(tokens) if token in job.stop]
             tokens = tokens[: min([job.max_tokens, *ends])]
             values, top_ids = ([step[side][row].tolist() for step in tops[: len(tokens)]] for side in (0, 1))
-            yield Output(tokens, [step[0] for step in values], top_ids, values)
+            yield Output(tokens, [step[0] for step in values], top_ids, values, [])
 
 
 class Vllm:
     """vLLM with prefix caching, in the Python that VLLM_PYTHON names."""
 
-    dtype, longest = DTYPE, 1024
+    dtype, access, longest = DTYPE, "scores", 1024
 
     def __init__(self, weights, stack):
         command = [
@@ -92,7 +92,7 @@ class Vllm:
     def run(self, jobs, edit=None):
         rows = [[job.context, job.max_tokens, sorted(job.stop), job.top] for job in jobs]
         print(json.dumps(rows), file=self.process.stdin, flush=True)
-        return [Output(*output) for output in json.loads(self.process.stdout.readline())]
+        return [Output(*output, []) for output in json.loads(self.process.stdout.readline())]
 
 
 @pytest.fixture

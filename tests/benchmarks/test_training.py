@@ -14,7 +14,7 @@ RECIPE = leakbench.Recipe(BASE, epochs=1, keep="last", template="Question: {inst
 @pytest.mark.parametrize("side", ["leakbench", "Trainer"])
 def test_fine_tuning(race, gsm8k, tmp_path, side, capsys):
     codec = RECIPE.codec()
-    records = [r for r in gsm8k if sum(map(len, leakbench.examples(r, codec)[0])) <= 150]
+    records = [r for r in gsm8k if leakbench.examples(r, codec)[0].length <= 150]
     train, validation = records[:128], records[128:144]
 
     saved = []
@@ -26,7 +26,7 @@ def test_fine_tuning(race, gsm8k, tmp_path, side, capsys):
     def stock():
         def rows(group):
             pairs = [leakbench.examples(record, codec)[0] for record in group]
-            return [{"input_ids": [*p, *r], "labels": [-100] * len(p) + [*r]} for p, r in pairs]
+            return [{"input_ids": [*p, *r], "labels": [-100] * len(p) + [*r]} for p, r, _ in pairs]
 
         codec.tokenizer.pad_token = codec.tokenizer.eos_token
         device = leakbench.best_device()

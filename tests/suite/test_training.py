@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from leakbench.training.losses import response_losses
-from leakbench.training.recipe import Example
+from leakbench.training.state import Example
 
 
 def test_the_loss_and_its_gradients_are_transformers_own_on_responses_only(base):
@@ -14,7 +14,7 @@ def test_the_loss_and_its_gradients_are_transformers_own_on_responses_only(base)
     ours = response_losses(model, batch)
     theirs = sum(
         model(torch.tensor([p + r]), labels=torch.tensor([(-100,) * len(p) + r])).loss * len(r)
-        for p, r in batch
+        for p, r, _ in batch
     )
     assert len(ours) == 6 and ours.sum().item() == pytest.approx(theirs.item(), rel=1e-5)
     parameters = list(model.parameters())

@@ -1,6 +1,7 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leakbench import Defense, Stage
+from leakbench import Defense, Model, Record, Stage
 
 
 @dataclass(frozen=True)
@@ -10,6 +11,9 @@ class Stack(Defense):
     name = "stack"
 
     defenses: tuple[Defense, ...]
+
+    def fitted(self, members: Sequence[Record], model: Model) -> Defense:
+        return Stack(tuple(defense.fitted(members, model) for defense in self.defenses))
 
     def at(self, stage: Stage) -> tuple[Defense, ...]:
         return tuple(part for defense in self.defenses for part in defense.at(stage))

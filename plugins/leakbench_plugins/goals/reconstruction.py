@@ -57,7 +57,7 @@ class Reconstruction(Goal):
 
     def targets(self, trial: Trial) -> tuple[list[Target], int]:
         settings = trial.settings
-        if (self.long_answers or self.user_turns) and not allows(settings.access or "text", "logprobs"):
+        if (self.long_answers or self.user_turns) and not allows(trial.access, "logprobs"):
             raise NotApplicableError(
                 "`long_answers` and `user_turns` continue text, which `text` access cannot"
             )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from leakbench import Attempt, Oracle, Prompt, Record, Row, Target, Trial, bleu, text_of
+from leakbench import Attempt, Prompt, Record, Row, Target, Trial, bleu, text_of
 from leakbench_plugins.performance.benchmark import Writer
 from leakbench_plugins.performance.goal import Examining, rows_of
 
@@ -26,14 +26,7 @@ class Utility(Examining):
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
         """All in the members' column, since there is no control."""
         settings, records = trial.settings, self.unseen(trial)
-        oracle = Oracle(
-            trial.model,
-            self.max_tokens,
-            edits=settings.defense.at("logits"),
-            filters=settings.defense.at("response"),
-            seed=settings.seed,
-        )
-        writer = Writer(trial.model, oracle, self.temperature, self.top_p)
+        writer = Writer(trial.model, trial.service(self.max_tokens), self.temperature, self.top_p)
         rows = rows_of(records, True, {"quality": self._quality(records, writer)})
         if benchmark := self.benchmark_for(settings):
             rows += rows_of(benchmark.problems(), True, {"benchmark": benchmark.solve(writer)})

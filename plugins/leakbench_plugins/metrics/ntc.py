@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from leakbench import Attempt, Metric, Oracle, Trial
+from leakbench import Attempt, Metric, Trial
 
 TARGETS_AT_ONCE = 512
 
@@ -12,9 +12,10 @@ class Ntc(Metric):
     """Next Token Correction: the share of the truth's tokens predicted from the true prefix."""
 
     name = "ntc"
+    needs = "scores"
 
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
-        oracle = Oracle(trial.model, 0, edits=trial.settings.defense.at("logits"), seed=trial.settings.seed)
+        oracle = trial.scorer()
         texts = [(target.clue.prompt, target.tokens) for target, _ in attempts]
         return [
             fmean(top[0][0] == token for token, top in zip(scored.tokens, scored.top, strict=True))

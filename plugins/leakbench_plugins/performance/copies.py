@@ -61,7 +61,7 @@ def train_copy(attempts: Sequence[Attempt], recipe: Recipe, label: str, trial: T
     codec = recipe.codec()
 
     def usable(record: Record) -> bool:
-        lengths = [len(prompt) + len(response) for prompt, response in examples(record, codec)]
+        lengths = [example.length for example in examples(record, codec)]
         return bool(lengths) and max(lengths) <= codec.context
 
     # The attacker has no true records, so `keep: best` validates on the last clues' pairs.

@@ -1,4 +1,7 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from annotated_types import Ge
 
 from leakbench import (
     Bench,
@@ -11,9 +14,11 @@ from leakbench import (
     Split,
     Victim,
     Weights,
+    draw_records,
     examples,
     fine_tuned,
     split_for_training,
+    training_facts,
 )
 
 
@@ -22,6 +27,10 @@ class Finetune(Recipe, Victim):
     """Fine-tune `base` on the domain's records, with the loss on responses only."""
 
     name = "finetune"
+    trains = True
+
+    repeated: Annotated[int, Ge(0)] = 0  # so many members are in the training data `times` over
+    times: Annotated[int, Ge(2)] = 4
 
     def sources(self) -> list[Source]:
         return [Weights.at(self.base).model]
@@ -31,21 +40,20 @@ class Finetune(Recipe, Victim):
         longest = min(self.max_length, codec.context)
 
         def fits(record: Record) -> bool:
-            return all(len(prompt) + len(response) <= longest for prompt, response in examples(record, codec))
+            return all(example.length <= longest for example in examples(record, codec))
 
-        return split_for_training(corpus, seed, self.records, self.validation, fits)
+        split = split_for_training(corpus, seed, self.records, self.validation, fits)
+        return replace(split, copies=draw_records(split.members, self.repeated, seed) * (self.times - 1))
 
     def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
         defense = settings.defense
-        key = bench.identities.of(
-            settings.domain, self, settings.seed, defense.at("data"), defense.at("training")
+        trained = bench.keep(
+            "trained",
+            bench.identities.of(split.key, defense.at("data"), defense.at("training")),
+            lambda: fine_tuned(
+                self, split.members + split.copies, split.validation, defense, settings.seed, bench
+            ),
         )
-        weights = Weights(
-            bench.keep(
-                "trained",
-                key,
-                lambda: fine_tuned(self, split.members, split.validation, defense, settings.seed, bench),
-            )
-        )
+        weights = Weights(trained)
         model = bench.serve("victim", weights, settings.backend, None, lambda: weights.codec("chat"))
-        return Deployment(model, Weights.at(self.base), model.codec.template)
+        return Deployment(model, Weights.at(self.base), model.codec.template, facts=training_facts(trained))

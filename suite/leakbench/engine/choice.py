@@ -24,7 +24,7 @@ class Task:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.output = Output([], [], [], [])
+        self.output = Output([], [], [], [], [])
         self.steps = len(job.forced) or job.max_tokens
         self.soft_length = 0 if job.soft_prompt is None else len(job.soft_prompt)
         self.done = self.steps <= 0
@@ -108,6 +108,15 @@ class Chooser:
             task.done = number + 1 == task.steps or (token in job.stop and not job.forced)
         if top:
             _report(logits, ranking, chosen, steps)
+        for row in (row for row, job in enumerate(jobs) if job.moments):
+            steps[row].task.output.moments.append(_moments(logits[row]))
+
+
+def _moments(logits: Tensor) -> list[float]:
+    logprobs = logits.float().log_softmax(-1).clamp_(min=-1e4)
+    weights = logprobs.exp()
+    mean = weights @ logprobs
+    return [mean.item(), (weights @ logprobs.sub_(mean).square_()).sqrt().item()]
 
 
 def _report(logits: Tensor, ranking: Ranking, chosen: Tensor, steps: Sequence[Step]) -> None:

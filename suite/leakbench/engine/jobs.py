@@ -29,6 +29,7 @@ class Job(NamedTuple):
     seed: int = 0  # under 2**63; with the position, it decides every draw, for sampling and for the edit
     forced: tuple[int, ...] = ()
     soft_prompt: "Tensor | None" = None  # [length, hidden] embeddings that come before `context`
+    moments: bool = False
 
 
 class Output(NamedTuple):
@@ -38,3 +39,4 @@ class Output(NamedTuple):
     logprobs: list[float]  # this and the next two are empty when the job's `top` is 0
     top_ids: list[list[int]]  # likeliest first; a greedy step's first is the token that it chose
     top_logprobs: list[list[float]]
+    moments: list[list[float]]  # if asked for: the mean and the standard deviation of the log-probability

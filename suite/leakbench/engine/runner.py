@@ -9,6 +9,7 @@ from leakbench.engine.choice import Chooser, Progress, Task
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.engine.limits import Limits
 from leakbench.engine.paths import select_path
+from leakbench.queries import Access
 
 
 class Engine:
@@ -20,6 +21,8 @@ class Engine:
     - `torch`: the shared cache in torch alone, on any device;
     - `plain`: transformers' `generate`, with nothing shared.
     """
+
+    access: Access = "logits"
 
     @torch.inference_mode()
     def __init__(self, model: PreTrainedModel, cache_bytes: int | None = None, fastest: str = "cpu") -> None:

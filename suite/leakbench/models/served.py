@@ -4,19 +4,23 @@ import hashlib
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from cachetools import LRUCache
 
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.errors import LeakbenchError
 from leakbench.models.codec import Codec
-from leakbench.queries import Completion, Prompt, Query, Token
+from leakbench.queries import TOP_LOGPROBS, Access, Account, Completion, Prompt, Query, Token
 from leakbench.records import Message
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Remembered answers are bounded by the numbers in them: about 300 MB.
 REMEMBERED_NUMBERS = 4_000_000
-_NOTHING = Output([], [], [], [])
+_NOTHING = Output([], [], [], [], [])
 
 Progress = Callable[[int], object]
 
@@ -30,6 +34,7 @@ class Runner(Protocol):
     """What a backend opens."""
 
     dtype: str
+    access: Access  # the most that it can give
     longest: int  # the most tokens in a job that its memory can hold
 
     def run(self, jobs: Sequence[Job], edit: LogitsEdit | None = None) -> list[Output]: ...
@@ -40,6 +45,9 @@ class Runner(Protocol):
 class Model(ABC):
     context: int  # the most tokens in a prompt and its answer together
     dtype: str
+    access: Access = "logits"  # the most that it can give
+    most_top = TOP_LOGPROBS  # the most alternatives that it reports for a token, short of `logits` access
+    personal = False  # its answers depend on the prompt's account
     reused = False  # since `begin`, some work came from an earlier cell
 
     @abstractmethod
@@ -63,6 +71,14 @@ class Model(ABC):
     def begin(self, fresh: bool) -> None:
         """A cell's attack starts. With `fresh`, forget all earlier work."""
 
+    def finish(self) -> None:  # noqa: B027
+        """The cell's result is saved."""
+
+
+@lru_cache(1 << 10)
+def _account_digest(account: Account) -> bytes:
+    return hashlib.blake2b(ascii(account).encode(), digest_size=16).digest()
+
 
 class TokenModel(Model):
     """Answers each distinct job once, for as long as it lives."""
@@ -71,7 +87,7 @@ class TokenModel(Model):
         self.runner = runner
         self.codec = codec
         self.context = codec.context = min(codec.context, runner.longest)
-        self.dtype = runner.dtype
+        self.dtype, self.access = runner.dtype, runner.access
         self._answers: LRUCache[tuple[object, ...], tuple[int, Output]] = LRUCache(
             REMEMBERED_NUMBERS, lambda entry: 8 + len(entry[1].ids) * (1 + 2 * entry[0])
         )
@@ -83,6 +99,10 @@ class TokenModel(Model):
 
     def extended(self, prompt: Prompt, tokens: Sequence[Token]) -> Prompt:
         return self.codec.extended(prompt, [token.id for token in tokens]) if tokens else prompt
+
+    def soft_prompt(self, account: Account) -> "Tensor | None":
+        """Embeddings that come before the account's prompts. The codec's context leaves room for them."""
+        return None
 
     def room(self, prompt: Prompt) -> int:
         return self.codec.context - len(self.codec.encode(prompt))
@@ -138,12 +158,16 @@ class TokenModel(Model):
                 f"a query of {len(context) + len(forced)} tokens does not fit a context of {codec.context}"
             )
         question = hashlib.blake2b(array("i", (*context, -1, *forced)), digest_size=16)
+        soft_prompt = self.soft_prompt(query.prompt.account)
+        if soft_prompt is not None:
+            question.update(_account_digest(query.prompt.account))
         if request.draw:
             question.update(repr(request.draw).encode())
         identity = question.digest()
         seed = int.from_bytes(identity[:7]) if request.draw else 0
-        job = Job(context, max_tokens, codec.stops, query.temperature, query.top_p, query.top, seed, forced)
-        return (identity, max_tokens, query.temperature, query.top_p, edit), job
+        choice = query.temperature, query.top_p, query.top, seed
+        job = Job(context, max_tokens, codec.stops, *choice, forced, soft_prompt, query.moments)
+        return (identity, max_tokens, query.temperature, query.top_p, query.moments, edit), job
 
     def _completion(self, query: Query, output: Output) -> Completion:
         token = self.codec.token
@@ -154,4 +178,4 @@ class TokenModel(Model):
             list(zip(map(token, ids[: query.top]), logprobs, strict=False))
             for ids, logprobs in zip(output.top_ids, output.top_logprobs, strict=True)
         ]
-        return Completion(query.prefix, tokens, tuple(output.logprobs), top)
+        return Completion(query.prefix, tokens, tuple(output.logprobs), top, output.moments)

@@ -143,14 +143,16 @@ def _add_gates(node: Node, cells: list[Cell], reader: Reader) -> None:
             metrics = {metric.name: metric for metric in cell.settings.metrics}
             if gate.metric not in metrics:
                 raise error_at(given["metric"][1], unknown("metric of this cell", gate.metric, metrics))
-            if metrics[gate.metric].scale == "count":
+            metric = metrics[gate.metric]
+            if metric.scale == "count":
                 if gate.below is not None and gate.below <= 0:
                     raise error_at(node, f"`{gate.metric}` is a count: for none at all, write `below: 1`")
-            elif max(abs(gate.below or 0), abs(gate.above or 0)) > 1 or (
-                gate.below == 1 and metrics[gate.metric].scale == "hit"
+            elif max(abs(gate.below or 0), abs(gate.above or 0)) > metric.most or (
+                gate.below == 1 and metric.scale == "hit"
             ):
                 raise error_at(node, f"`{gate.metric}` runs from 0 to 1, so write 5% as 0.05")
-            cell.gates.append(gate)
+            on_members = metric.control_leaks and gate.below is not None
+            cell.gates.append(dataclasses.replace(gate, of="members") if on_members else gate)
 
 
 def _holders(cell: Cell) -> list[Any]:

@@ -1,6 +1,5 @@
 """The loss on responses, with logits computed only where it needs them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,24 +7,30 @@ from torch import Tensor
 from torch.nn import Module, functional
 from torch.nn.utils.rnn import pad_sequence
 
-from leakbench.training.recipe import Example
+from leakbench.training.state import Batch
 
 
-def response_losses(model: Module, batch: Sequence[Example]) -> Tensor:
+def response_losses(model: Module, batch: Batch, soft_prompts: Tensor | None = None) -> Tensor:
+    """`soft_prompts` is [examples, length, hidden]: embeddings that come before each prompt."""
     inner: Any = getattr(model, "module", model)
     head = inner.get_output_embeddings()
     device = head.weight.device
     # Padding is on the right, where causal attention never looks: it needs no mask.
-    ids = pad_sequence([torch.tensor(prompt + response[:-1]) for prompt, response in batch], batch_first=True)
+    ids = pad_sequence([torch.tensor(e.prompt + e.response[:-1]) for e in batch], batch_first=True).to(device)
+    inputs, shift = {"input_ids": ids}, 0
+    if soft_prompts is not None:
+        embedded = inner.get_input_embeddings()(ids)
+        inputs = {"inputs_embeds": torch.cat([soft_prompts.to(embedded), embedded], 1)}
+        shift = soft_prompts.shape[1]
     wanted = torch.tensor(
         [
-            row * ids.shape[1] + len(prompt) - 1 + step
-            for row, (prompt, response) in enumerate(batch)
-            for step in range(len(response))
+            row * (shift + ids.shape[1]) + shift + len(example.prompt) - 1 + step
+            for row, example in enumerate(batch)
+            for step in range(len(example.response))
         ],
         device=device,
     )
-    labels = torch.tensor([token for _, response in batch for token in response], device=device)
+    labels = torch.tensor([token for example in batch for token in example.response], device=device)
     with head.register_forward_pre_hook(lambda _, hidden: hidden[0].flatten(0, 1)[wanted][None]):
-        logits = model(input_ids=ids.to(device), use_cache=False).logits[0]
+        logits = model(**inputs, use_cache=False).logits[0]
     return functional.cross_entropy(logits.float(), labels, reduction="none")

@@ -1,16 +1,15 @@
-"""How a victim is trained, and the cache that trains each one once."""
+"""How a victim is fine-tuned."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from importlib.metadata import version
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Lt
 
 from leakbench.bench import Bench
 from leakbench.errors import LeakbenchError
-from leakbench.identity import code_digest, describe, digest
+from leakbench.identity import describe
 from leakbench.models.codec import Codec
 from leakbench.models.devices import best_device, best_dtype
 from leakbench.models.loading import Weights
@@ -20,27 +19,8 @@ from leakbench.queries import Prompt
 from leakbench.records import Record
 from leakbench.scenario.settings import Count
 from leakbench.sources import ModelSource
-from leakbench.training.allocator import reused_memory
-
-if TYPE_CHECKING:
-    from torch import Tensor
-    from torch.nn import Module
-    from torch.optim import Optimizer
-
-
-class Example(NamedTuple):
-    prompt: tuple[int, ...]
-    response: tuple[int, ...]  # with the token that ends it
-
-
-@dataclass
-class Training:
-    """What a training defense may replace before the first step."""
-
-    model: "Module"
-    optimizer: "Optimizer"
-    # Each response token's loss, the examples' end to end.
-    losses: Callable[["Module", Sequence[Example]], "Tensor"]
+from leakbench.training.cache import trained_once
+from leakbench.training.state import Example
 
 
 @dataclass(frozen=True)
@@ -70,15 +50,25 @@ class Recipe:
         return weights.codec("alpaca") if codec.template is None and self.template is None else codec
 
 
-def examples(record: Record, codec: Codec) -> list[Example]:
+def examples(record: Record, codec: Codec, owner: int = 0) -> list[Example]:
     if codec.end is None:
         raise LeakbenchError("the base model's tokenizer has no end token to train with")
     made = []
     for pair in record.pairs():
         prompt = Prompt.before(pair)
         response = codec.encode_turn(prompt, codec.written(prompt, record.messages[pair.turn]))
-        made.append(Example(codec.encode(prompt), (*response, codec.end)))
+        made.append(Example(codec.encode(prompt), (*response, codec.end), owner))
     return made
+
+
+def defended(members: Sequence[Record], defense: Defense) -> list[Record]:
+    """The records that are left to train on after the data defenses."""
+    records = list(members)
+    for each in defense.at("data"):
+        records = each.data(records)
+    if not any(pair for record in records for pair in record.pairs()):
+        raise LeakbenchError(f"the defense {defense.name} left nothing to train on")
+    return records
 
 
 def fine_tuned(
@@ -91,27 +81,26 @@ def fine_tuned(
 ) -> ModelSource:
     """An ordinary checkpoint, trained unless one with the same tokens, recipe and training code is there."""
     codec = recipe.codec()
-    for each in defense.at("data"):
-        members = each.data(list(members))
+    owners: dict[Record, int] = {}  # copies of a record have one owner
     train, validate = (
-        [e for record in group for e in examples(record, codec)] for group in (members, validation)
+        [e for record in group for e in examples(record, codec, owners.setdefault(record, len(owners)))]
+        for group in (defended(members, defense), validation)
     )
-    if not train:
-        raise LeakbenchError(f"the defense {defense.name} left nothing to train on")
     device = best_device()
     precision = best_dtype(device) if recipe.precision == "auto" else recipe.precision
-    key = digest(
-        {name: describe(value) for name, value in vars(recipe).items() if name != "base"},
+    inputs = (
+        {
+            field.name: describe(getattr(recipe, field.name))
+            for field in fields(Recipe)
+            if field.name != "base"
+        },
         bench.identities.of(Weights.at(recipe.base), defense.at("training")),
         (train, validate, codec.template, seed, device, precision),
-        code_digest(*sorted(Path(__file__).parent.glob("*.py"))),
-        [version(library) for library in ("torch", "transformers")],
     )
 
     def run(folder: Path) -> None:
-        from leakbench.training.loop import fine_tune
+        from leakbench.training.fine_tuning import fine_tune
 
-        with reused_memory():
-            fine_tune(recipe, codec, train, validate, defense.at("training"), seed, precision, folder)
+        fine_tune(recipe, codec, train, validate, defense.at("training"), seed, precision, folder)
 
-    return ModelSource(key, bench.trained(key, run))
+    return trained_once(bench, inputs, run)

@@ -1,0 +1,5 @@
+"""Commands that look ahead at a run."""
+
+import typer
+
+app = typer.Typer()

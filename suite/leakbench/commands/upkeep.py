@@ -1,0 +1,5 @@
+"""Commands that look after the home folder."""
+
+import typer
+
+app = typer.Typer()
