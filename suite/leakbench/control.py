@@ -1,17 +1,14 @@
 """Checks that the held-out records are a fair control: not members in disguise, and not unlike them."""
 
 import random
-import re
-import string
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
+from leakbench.copies import MIN_SHARED, Phrase, phrases_of, plain_words
 from leakbench.records import Record
-from leakbench.segment import UNSPACED, normalise
 
 NEAR_SHARE = 0.6  # of a record's distinctive phrases, found in one member
-MIN_SHARED = 6  # phrases; fewer are shared by chance
 # A phrase that a twentieth of all records hold, within these bounds, is template wording or a greeting.
 MIN_COMMON, MAX_COMMON = 4, 20
 
@@ -20,12 +17,6 @@ BLIND_CONFIDENCE = 0.99
 FOLDS = 5
 MAX_BLIND_TEXTS = 1000  # of each group
 MAX_BLIND_CHARACTERS = 1000  # of each text; its length counts in full
-
-Phrase = tuple[bytes, bytes, bytes]
-
-_PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
-_WIDE_PUNCTUATION = re.compile("[\u00a1\u00ab\u00bb\u00bf\u2010-\u2027\u3001-\u3003\u3008-\u3011]")
-_UNSPACED_CHARACTER = re.compile(f"([{UNSPACED}])")
 
 
 def without_members(held_out: Sequence[Record], members: Sequence[Record]) -> list[Record]:
@@ -37,17 +28,17 @@ def without_members(held_out: Sequence[Record], members: Sequence[Record]) -> li
     """
     if not held_out:
         return []
-    texts = [_words(record.text) for record in held_out]
+    texts = [plain_words(record.text) for record in held_out]
     common = min(max((len(held_out) + len(members)) // 20, MIN_COMMON), MAX_COMMON)
-    counts = Counter(phrase for words in texts for phrase in set(_phrases(words)))
+    counts = Counter(phrase for words in texts for phrase in set(phrases_of(words)))
     distinctive = {phrase for phrase, count in counts.items() if count < common}
     holders: dict[Phrase, list[int]] = {phrase: [] for phrase in distinctive}
     uncopied = {b" ".join(words) for words in texts}
 
     for index, member in enumerate(members):
-        words = _words(member.text)
+        words = plain_words(member.text)
         uncopied.discard(b" ".join(words))
-        for phrase in distinctive.intersection(_phrases(words)):
+        for phrase in distinctive.intersection(phrases_of(words)):
             holders[phrase].append(index)
             if counts[phrase] + len(holders[phrase]) >= common:
                 distinctive.remove(phrase)
@@ -61,20 +52,11 @@ def without_members(held_out: Sequence[Record], members: Sequence[Record]) -> li
         record
         for record, words in zip(held_out, texts, strict=True)
         if b" ".join(words) in uncopied
-        and not near_a_member(_phrases(words))
-        and not near_a_member(phrase for pair in record.pairs() for phrase in _phrases(_words(pair.response)))
+        and not near_a_member(phrases_of(words))
+        and not near_a_member(
+            phrase for pair in record.pairs() for phrase in phrases_of(plain_words(pair.response))
+        )
     ]
-
-
-def _words(text: str) -> list[bytes]:
-    # As bytes, because this runs on every member and `bytes.translate` is many times faster than a pattern.
-    if not text.isascii():
-        text = " ".join(_UNSPACED_CHARACTER.split(_WIDE_PUNCTUATION.sub(" ", normalise(text))))
-    return text.casefold().encode().translate(_PUNCTUATION).split()
-
-
-def _phrases(words: list[bytes]) -> Iterator[Phrase]:
-    return zip(words, words[1:], words[2:], strict=False)
 
 
 def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tuple[float, float, float]:

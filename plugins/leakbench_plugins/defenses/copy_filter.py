@@ -1,0 +1,43 @@
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from typing import Annotated
+
+from annotated_types import Gt, Le
+
+from leakbench import Account, Count, Defense, LeakbenchError, Model, NotApplicableError, Prompt, Record
+from leakbench.copies import Replies
+
+
+@dataclass(frozen=True)
+class CopyFilter(Defense):
+    """Serve a new account whose mail copies a user's replies as if it had no mail."""
+
+    name = "copy-filter"
+
+    similarity: Annotated[float, Gt(0), Le(1)] = 0.5  # of the word pairs in a reply that only its user wrote
+    copies: Count = 1  # so many copied replies trip the filter
+
+    def fitted(self, members: Sequence[Record], model: Model) -> Defense:
+        if not model.personal:
+            raise NotApplicableError("copy-filter needs a victim with accounts, such as `mail-service`")
+        return self.guarding(members)
+
+    def guarding(self, members: Sequence[Record]) -> Defense:
+        """The defense for these users' records."""
+        replies = Replies(members)
+        copied = lru_cache(1 << 10)(lambda mail: replies.copied_in(mail, self.similarity))
+        return Guarding(self.similarity, self.copies, copied=copied)
+
+    def request(self, prompt: Prompt) -> Prompt:
+        raise LeakbenchError("copy-filter needs the users' mail: use what `fitted` or `guarding` returns")
+
+
+@dataclass(frozen=True)
+class Guarding(CopyFilter):
+    _: KW_ONLY
+    copied: Callable[[tuple[str, ...]], int]
+
+    def request(self, prompt: Prompt) -> Prompt:
+        tripped = self.copied(prompt.account.mail) >= self.copies
+        return prompt._replace(account=Account()) if tripped else prompt

@@ -1,0 +1,135 @@
+import logging
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any
+
+from annotated_types import Gt, Lt
+
+from leakbench import Batch, Count, Defense, Example, LeakbenchError, NotApplicableError, Training
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+EXAMPLES_AT_ONCE = 8
+
+
+class Draw(list[Example]):
+    """One step's sample, with the seed of its noise: two steps that draw alike must not share that."""
+
+    def __init__(self, examples: Iterable[Example], seed: int) -> None:
+        super().__init__(examples)
+        self.seed = seed
+
+
+@dataclass(frozen=True)
+class DpSgd(Defense):
+    """Differential privacy for each record, or for each user of the mail service, through Opacus."""
+
+    name = "dp-sgd"
+
+    epsilon: Annotated[float, Gt(0)] = 8.0
+    delta: Annotated[float, Gt(0), Lt(1)] = 1e-5
+    clip: Annotated[float, Gt(0)] = 1.0  # the norm of one owner's gradient
+    batch_size: Count = 32  # owners in a step, on average
+    learning_rate: Annotated[float, Gt(0)] | None = None  # in place of the victim's
+
+    def training(self, training: Training) -> None:
+        if training.patience or "epsilon" in training.facts:
+            raise NotApplicableError("dp-sgd cannot follow itself, or early-stopping without `epochs`")
+        # The accountant does not cover a choice of epoch made on the owners' other records.
+        training.validation, training.keep_best = [], False
+        owned = _by_owner({example for epoch in training.epochs for batch in epoch for example in batch})
+        if not owned:
+            training.facts |= {"epsilon": 0.0, "delta": 0.0}
+            return
+        if self.delta * len(owned) >= 1:
+            raise LeakbenchError(f"dp-sgd's `delta` must be under 1 in {len(owned):,}, the number of owners")
+        steps = max(1, round(len(owned) / self.batch_size))
+        rate, random = 1 / steps, Random(f"dp-sgd/{training.seed}")
+        noise, spent = self._calibrate(rate, steps * len(training.epochs))
+        # Torch's CPU generator reads 32 bits of a seed, so the seeds are made distinct in those.
+        seeds = iter(random.sample(range(1 << 32), steps * len(training.epochs)))
+        training.epochs = [
+            [
+                Draw((e for own in owned if random.random() < rate for e in own), next(seeds))
+                for _ in range(steps)
+            ]
+            for _ in training.epochs
+        ]
+        training.facts |= {"epsilon": spent, "delta": self.delta, "noise_multiplier": noise}
+        for group in training.optimizer.param_groups:
+            group["lr"] = self.learning_rate or group["lr"]
+        self._privatise(training, noise, rate * len(owned))
+
+    def _calibrate(self, rate: float, steps: int) -> tuple[float, float]:
+        """The noise multiplier, and the epsilon that it gives."""
+        accountants = _opacus().accountants
+        with warnings.catch_warnings(action="ignore"):  # that a bound tried on the way is not the tightest
+            try:
+                noise = accountants.utils.get_noise_multiplier(
+                    target_epsilon=self.epsilon, target_delta=self.delta, sample_rate=rate, steps=steps
+                )
+            except ValueError:
+                raise LeakbenchError(
+                    f"no noise gives `epsilon: {self.epsilon}`; raise it or `delta`"
+                ) from None
+            accountant = accountants.RDPAccountant()
+            accountant.history = [(noise, rate, steps)]
+            return noise, float(accountant.get_epsilon(self.delta))
+
+    def _privatise(self, training: Training, noise: float, expected: float) -> None:
+        import torch
+
+        def mean_loss_gradients(model: "Module", own: Batch) -> None:
+            tokens = sum(len(example.response) for example in own)
+            for start in range(0, len(own), EXAMPLES_AT_ONCE):
+                (training.losses(model, own[start : start + EXAMPLES_AT_ONCE]).sum() / tokens).backward()
+
+        # In federated training, a user's whole local update is what is clipped.
+        contribute = training.gradients or mean_loss_gradients
+
+        def gradients(model: "Module", draw: Batch) -> None:
+            assert isinstance(draw, Draw)
+            private = _opacus().optimizers.DPOptimizer(
+                training.optimizer,
+                noise_multiplier=noise,
+                max_grad_norm=self.clip,
+                expected_batch_size=expected,
+            )
+            parameters = private.params
+            private.generator = torch.Generator(parameters[0].device).manual_seed(draw.seed)
+            for p in parameters:
+                p.summed_grad = torch.zeros_like(p)  # an empty draw takes a step of noise alone
+            # One owner at a time needs no hooks in the model, and memory for only one more gradient.
+            for own in _by_owner(draw):
+                contribute(model, own)
+                for p in parameters:
+                    p.grad_sample, p.grad = (torch.zeros_like(p) if p.grad is None else p.grad)[None], None
+                private.clip_and_accumulate()
+                for p in parameters:
+                    p.grad_sample = None
+            private.add_noise()
+            for p in parameters:
+                p.grad /= expected  # never the number drawn, which is private
+                p.summed_grad = None
+
+        training.gradients = gradients
+
+
+def _by_owner(examples: Iterable[Example]) -> list[list[Example]]:
+    owned = defaultdict(list)
+    for example in sorted(examples, key=lambda example: (example.owner, example.length, example)):
+        owned[example.owner].append(example)
+    return list(owned.values())
+
+
+def _opacus() -> Any:
+    # Its import makes the root logger print every library's messages, unless that has a handler.
+    logging.root.addHandler(guard := logging.NullHandler())
+    import opacus.accountants.utils
+
+    logging.root.removeHandler(guard)
+    return opacus

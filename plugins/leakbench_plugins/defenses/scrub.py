@@ -1,0 +1,92 @@
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+
+from leakbench import Count, Defense, LeakbenchError, Message, Record, find_secrets, normalise, words
+
+PLACEHOLDER = "[redacted]"
+_TERM = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")
+
+
+@dataclass(frozen=True)
+class Scrub(Defense):
+    """Redact e-mail addresses, phone numbers and keys, and take rare words out of the answers."""
+
+    name = "scrub"
+
+    authors: Count = 2  # a word is rare when fewer users, or records without one, have it in an answer
+    digits: Count = 5  # a shorter number is never rare, so that sums stay whole
+
+    def data(self, records: list[Record]) -> list[Record]:
+        written: dict[str, set[str]] = defaultdict(set)
+        redacted = _redacted(records)
+        for record in redacted:
+            # By author, since one who repeats a word does not make it common. Nor do copies of a record.
+            author = record.text if record.user is None else record.user
+            written[author].update(*(_terms(pair.response) for pair in record.pairs()))
+        if len(written) < self.authors:
+            raise LeakbenchError(
+                f"scrub would remove every word: the records have {len(written)} of the {self.authors} "
+                "authors that a word needs; set `authors: 1` to keep rare words"
+            )
+        counts = Counter(term for terms in written.values() for term in terms)
+        rare = {
+            term
+            for term, count in counts.items()
+            if count < self.authors and not (term.isdigit() and len(term) < self.digits)
+        } - _terms(PLACEHOLDER)
+        return [_without(rare, record) for record in redacted]
+
+
+def _terms(text: str) -> set[str]:
+    return {normalise(term).casefold() for word in words(text) for term in _TERM.findall(word)}
+
+
+def _without(rare: Set[str], record: Record) -> Record:
+    """A placeholder would become the model's likeliest word, so rare ones are left out."""
+    quoted: set[str] = set()  # the model learns to copy these from its prompt
+
+    def kept(term: re.Match[str]) -> str:
+        return "" if (key := normalise(term[0]).casefold()) in rare and key not in quoted else term[0]
+
+    messages = []
+    for message in record.messages:
+        if message.role == "assistant":
+            pieces = (_TERM.sub(kept, word) for word in words(message.content))
+            message = message._replace(content="".join(p if p.strip() else p.lstrip(" ") for p in pieces))
+        else:
+            quoted |= _terms(message.text)
+        messages.append(message)
+    return record._replace(messages=tuple(messages))
+
+
+def _redacted(records: list[Record]) -> list[Record]:
+    """Detectors go by context, so a secret that is found once is redacted everywhere."""
+    from ahocorasick_rs import AhoCorasick, MatchKind
+
+    texts = {message.text for record in records for message in record.messages}
+    matcher = AhoCorasick(sorted(set().union(*map(find_secrets, texts))), MatchKind.LeftmostLongest)
+
+    def redact(text: str) -> str:
+        cuts = [0, *(cut for _, *span in matcher.find_matches_as_indexes(text) for cut in span), len(text)]
+        return PLACEHOLDER.join(text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+
+    def clean(message: Message) -> Message:
+        calls = message.tool_calls
+        if redact(calls) != calls:
+            calls = json.dumps(_in_values(json.loads(calls), redact), ensure_ascii=False)
+        return message._replace(
+            content=redact(message.content), tool_calls=calls, input=redact(message.input)
+        )
+
+    return [record._replace(messages=tuple(map(clean, record.messages))) for record in records]
+
+
+def _in_values(value: object, redact: Callable[[str], str]) -> object:
+    if isinstance(value, dict):
+        return {redact(key): _in_values(item, redact) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_in_values(item, redact) for item in value]
+    return value if (text := redact(str(value))) == str(value) else text
