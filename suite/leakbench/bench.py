@@ -1,8 +1,6 @@
 """What outlives a cell: the home folder, loaded data and models, and trained victims."""
 
 import gc
-import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,14 +10,10 @@ from leakbench.models.codec import Codec
 from leakbench.models.loading import Weights
 from leakbench.models.served import TokenModel
 from leakbench.plugins import Backend
+from leakbench.victim_store import VictimStore
 from leakbench_leaderboard.files import home_folder, write_whole
 
 T = TypeVar("T")
-_SIZES = "leakbench-sizes.txt"
-
-
-def _listing(folder: Path) -> str:
-    return "".join(f"{f.stat().st_size} {f.name}\n" for f in sorted(folder.iterdir()) if f.name != _SIZES)
 
 
 class Bench:
@@ -27,7 +21,7 @@ class Bench:
         """`run` is shared by the workers of one run, so that a fresh victim is trained by one of them."""
         self.home = (home or home_folder()).resolve()
         self.fresh = fresh
-        self._run = run or os.urandom(8).hex()
+        self.victims = VictimStore(self.home / "victims", fresh, run)
         self._slots: dict[str, tuple[object, Any]] = {}
         self.identities = Identities(self.home / "digests", fresh)
         # Victims and evidence hold the records, in one form or another.
@@ -35,7 +29,8 @@ class Bench:
             (self.home / name).mkdir(mode, parents=True, exist_ok=True)
         # A home that is someone's project keeps its other files in git.
         for folder in ("victims", "private", "digests", *([""] if self.home.name == ".leakbench" else [])):
-            (self.home / folder / ".gitignore").write_text("*\n")
+            if not (ignore := self.home / folder / ".gitignore").exists():  # a full disk must not empty it
+                write_whole(ignore, "*\n", 0o666)
 
     def keep(self, slot: str, key: object, make: Callable[[], T]) -> T:
         """Each slot holds its latest value only, which bounds memory. Cells come sorted by victim."""
@@ -65,21 +60,6 @@ class Bench:
     def remember(self, key: str, text: str) -> None:
         write_whole(self.home / "private" / "texts" / key, text)
 
-    def trained(self, key: str, train: Callable[[Path], None]) -> Path:
-        """The folder that `train` fills, once. It appears whole or not at all."""
-        from filelock import FileLock
-
-        folder = self.home / "victims" / key
-        stamp = folder.with_suffix(".run")
-        with FileLock(folder.with_suffix(".lock")):
-            whole = (folder / _SIZES).exists() and (folder / _SIZES).read_text() == _listing(folder)
-            if not whole or (self.fresh and not (stamp.exists() and stamp.read_text() == self._run)):
-                partial = folder.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                train(partial)
-                (partial / _SIZES).write_text(_listing(partial))
-                shutil.rmtree(folder, ignore_errors=True)
-                partial.rename(folder)
-                stamp.write_text(self._run)
-        return folder
+    def trained(self, key: str, train: Callable[[Path], None], about: str = "") -> Path:
+        """The folder that `train` fills, once. `about` is what `leakbench cache` says of it."""
+        return self.victims.trained(key, train, about)

@@ -19,6 +19,7 @@ from leakbench_leaderboard.files import write_whole
 REMEMBERED_BYTES = 1 << 20
 # A file this young could be written again within the same tick of the file system's clock.
 SETTLED_SECONDS = 2
+_HASH_CHARACTERS = 64
 
 
 def digest(*values: object) -> str:
@@ -105,7 +106,7 @@ class Identities:
         key = digest(str(path), status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
         if key not in self._known:
             memo = self._folder / key
-            if self._fresh or not memo.exists():
+            if self._fresh or not memo.exists() or memo.stat().st_size != _HASH_CHARACTERS:
                 write_whole(memo, _hash_file(path))
             self._known[key] = memo.read_text()
         return self._known[key]

@@ -31,8 +31,9 @@ class ScenarioFile(pytest.File):
             raise self.CollectError(str(error)) from None
         if not scenario.cells:
             run.left_out[self.nodeid] = (str(scenario.tier), scenario.gated)
-        for cell in scenario.cells:
+        for number, cell in enumerate(scenario.cells):
             item = CellItem.from_parent(self, name=cell.name, callobj=_test_of(cell))
+            run.cells[item] = (self.nodeid, number), cell
             settings = cell.settings
             item.extra_keyword_matches |= {
                 p.name for p in (settings.domain, settings.variant, settings.attack, settings.defense)

@@ -1,10 +1,19 @@
 """The entry point for pytest. It loads nothing more until it meets a scenario."""
 
+import re
+from argparse import ArgumentTypeError
 from pathlib import Path
 
 import pytest
 
 TIERS = ("quick", "cpu", "paper")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise ArgumentTypeError(f"takes I/N with I from 1 to N, such as 2/8, not {text!r}")
+    return int(parts[1]), int(parts[2])
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -13,6 +22,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--audit-tier", choices=TIERS, default="quick", help="run scenarios of this tier, and those with none"
     )
     group.addoption("--audit-fresh", action="store_true", help="train and attack again, ignoring every cache")
+    group.addoption("--audit-shard", type=_shard, metavar="I/N", help="run the Ith of N shares of the cells")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # It collects other cells on each machine, so that some would be in no one's share.
+    if config.getoption("audit_shard") and config.getoption("lf", False):
+        raise pytest.UsageError("leave out --audit-shard: --lf alone runs again what failed on this machine")
 
 
 def _start(config: pytest.Config) -> None:

@@ -1,6 +1,5 @@
 """One pytest run: what its cells share, its closing report, and its refusal to pass without having looked."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -9,8 +8,11 @@ import pytest
 
 from leakbench.bench import Bench
 from leakbench.errors import LeakbenchError
+from leakbench.models.devices import take_share
 from leakbench.outcomes import Outcome
 from leakbench.registry import Registry
+from leakbench.scenario.cells import Cell
+from leakbench.shards import shards
 from leakbench.summary import summary_lines
 from leakbench_leaderboard.files import home_folder
 from leakbench_leaderboard.index import refresh
@@ -23,6 +25,8 @@ class Run:
         self.config = config
         self.home = home_folder(config.invocation_params.dir)
         self.left_out: dict[str, tuple[str, bool]] = {}
+        self.cells: dict[pytest.Item, tuple[tuple[str, int], Cell]] = {}  # each with its place in the suite
+        self._shard_line = ""
         self._outcomes: dict[str, Outcome] = {}
         self._unrun: dict[str, bool] = {}  # cells that ended with no outcome, and whether each is gated
         self._deselected = 0
@@ -33,12 +37,9 @@ class Run:
 
     @cached_property
     def bench(self) -> Bench:
-        if workers := getattr(self.config, "workerinput", {}).get("workercount"):
-            import torch
-
-            torch.set_num_threads(max(1, torch.get_num_threads() // workers))
-        fresh = self.config.getoption("audit_fresh")
-        return Bench(self.home, fresh, os.environ.get("PYTEST_XDIST_TESTRUNUID"))
+        if worker := getattr(self.config, "workerinput", {}):
+            take_share(int(worker["workerid"].removeprefix("gw")), worker["workercount"])
+        return Bench(self.home, self.config.getoption("audit_fresh"), worker.get("testrunuid"))
 
     def registry(self) -> Registry:
         """With the plugins of every `conftest.py` that is loaded so far."""
@@ -50,6 +51,24 @@ class Run:
         if key not in self._registries:
             self._registries[key] = Registry(modules)
         return self._registries[key]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if not (shard := self.config.getoption("audit_shard")):
+            return
+        number, count = shard
+        # In an order that is the same on every machine, whatever reorders the items.
+        ordered = sorted((item for item in items if item in self.cells), key=lambda item: self.cells[item][0])
+        own = set(shards([self.cells[item][1] for item in ordered], count)[number - 1])
+        others = dict.fromkeys(item for index, item in enumerate(ordered) if index not in own)
+        items[:] = [item for item in items if item not in others]
+        deselected = self._deselected
+        self.config.hook.pytest_deselected(items=list(others))
+        gated, self._deselected = self._deselected - deselected, deselected
+        self._shard_line = (
+            f"shard {number}/{count} has {len(own):,} of {len(ordered):,} cells; "
+            f"{gated:,} gated cells are left to the other shards"
+        )
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         value = dict(report.user_properties).get(PROPERTY)
@@ -65,11 +84,13 @@ class Run:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self.left_out |= getattr(node, "workeroutput", {}).get("leakbench_left_out", {})
+        # Every worker collects the same.
+        if collected := getattr(node, "workeroutput", {}).get(PROPERTY):
+            self.left_out, self._deselected, self._shard_line = collected
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self.config, "workeroutput"):
-            self.config.workeroutput["leakbench_left_out"] = self.left_out
+            self.config.workeroutput[PROPERTY] = self.left_out, self._deselected, self._shard_line
             return
         self._nothing_collected = not session.testscollected
         if self.config.getoption("setuponly", False):
@@ -95,6 +116,8 @@ class Run:
         for scenario, (tier, gated) in sorted(self.left_out.items()):
             if gated or self._nothing_collected:
                 lines.append(f"left out{', and gated' * gated}: {scenario} runs with --audit-tier {tier}")
+        if self._shard_line:
+            lines.append(self._shard_line)
         if self._deselected:
             lines.append(
                 f"{self._deselected:,} gated cells were deselected, and their gates were not checked"

@@ -1,5 +1,6 @@
 """What this machine computes fastest with, and whether a model stands it."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -48,3 +49,24 @@ def survives_cast(model: "PreTrainedModel", dtype: str, probe: "Sequence[int]") 
         cast_weights(model, dtype)
         after = model(ids).logits.float().log_softmax(-1)
     return bool((before.exp() * (before - after)).sum(-1).mean() <= MOST_DIVERGENCE)
+
+
+def gpu_share(gpus: "Sequence[str]", worker: int, workers: int) -> "Sequence[str]":
+    """GPUs of its own for each worker, or with too few, one that it shares."""
+    if not gpus:
+        return gpus
+    return gpus[worker % workers :: workers] if workers <= len(gpus) else [gpus[worker % len(gpus)]]
+
+
+def take_share(worker: int, workers: int) -> None:
+    """Keep this process, and those that it starts, to its share of the cores and GPUs."""
+    import torch
+
+    torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+    count = torch.cuda.device_count()  # which, unlike `is_available`, does not fix what is visible
+    names = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
+    if gpus := names.split(",")[:count]:
+        share = gpu_share(gpus, worker, workers)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(share)
+        if torch.cuda.is_initialized():  # by a test that is no cell
+            torch.cuda.set_device(gpus.index(share[0]))

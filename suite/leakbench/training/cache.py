@@ -12,14 +12,14 @@ from leakbench.sources import ModelSource
 LOG = "training.json"
 
 
-def trained_once(bench: Bench, inputs: object, train: Callable[[Path], None]) -> ModelSource:
+def trained_once(bench: Bench, inputs: object, train: Callable[[Path], None], about: str = "") -> ModelSource:
     """The folder that `train` fills. `inputs` is all that decides it, but for the code in this package."""
     key = digest(
         inputs,
         code_digest(*sorted(Path(__file__).parent.glob("*.py"))),
         [version(library) for library in ("torch", "transformers")],
     )
-    return ModelSource(key, bench.trained(key, train))
+    return ModelSource(key, bench.trained(key, train, about))
 
 
 def training_facts(trained: ModelSource) -> dict[str, float]:

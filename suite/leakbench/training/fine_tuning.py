@@ -1,13 +1,13 @@
 """Fine-tunes a base model, in full or with LoRA, and saves an ordinary checkpoint."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import torch
 
-from leakbench.models.codec import Codec
 from leakbench.models.devices import best_device
 from leakbench.models.loading import Weights
 from leakbench.plugins import Defense
@@ -17,47 +17,55 @@ from leakbench.training.recipe import Recipe
 from leakbench.training.state import Example, Training, batches
 
 
-def _trainable_model(recipe: Recipe) -> Any:
-    model = Weights.at(recipe.base).load("float32").requires_grad_()
-    if recipe.method == "full":
-        return model
-    from peft import LoraConfig, get_peft_model
+@dataclass(frozen=True)
+class Tuning:
+    """One fine-tuning, in a form that can be sent to other processes."""
 
-    config = LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules="all-linear")
-    return get_peft_model(model, config)
+    recipe: Recipe
+    examples: Sequence[Example]
+    validation: Sequence[Example]
+    defenses: Sequence[Defense]
+    seed: int
+    precision: str
+    stops: list[int]
+
+    def base(self, dtype: str = "float32") -> Any:
+        return Weights.at(self.recipe.base).load(dtype).requires_grad_()
+
+    def trainable(self, model: Any) -> Any:
+        if self.recipe.method == "full":
+            return model
+        from peft import LoraConfig, get_peft_model
+
+        rank = self.recipe.rank
+        return get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"))
+
+    def optimizer(self, model: Any) -> torch.optim.Optimizer:
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        rate, decay = self.recipe.learning_rate, self.recipe.weight_decay
+        return torch.optim.AdamW(trained, lr=rate, weight_decay=decay, fused=True)
+
+    def training(self, model: Any, optimizer: Any) -> Training:
+        recipe, random = self.recipe, Random(self.seed)
+        return Training(
+            model,
+            optimizer,
+            response_losses,
+            epochs=[batches(self.examples, recipe.batch_size, random) for _ in range(recipe.epochs)],
+            validation=batches(self.validation, recipe.batch_size, Random(0)),
+            seed=self.seed,
+            warmup=recipe.warmup,
+            keep_best=recipe.keep == "best" and bool(self.validation),
+        )
+
+    def save(self, model: Any, folder: Path) -> None:
+        model = model.merge_and_unload() if self.recipe.method == "lora" else model
+        model.generation_config.eos_token_id = self.stops
+        model.save_pretrained(folder)
 
 
-def fine_tune(
-    recipe: Recipe,
-    codec: Codec,
-    examples: Sequence[Example],
-    validation: Sequence[Example],
-    defenses: Sequence[Defense],
-    seed: int,
-    precision: str,
-    folder: Path,
-) -> None:
-    torch.manual_seed(seed)
-    random = Random(seed)
-    model = _trainable_model(recipe).to(best_device())
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    training = Training(
-        model,
-        torch.optim.AdamW(trained, lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True),
-        response_losses,
-        epochs=[batches(examples, recipe.batch_size, random) for _ in range(recipe.epochs)],
-        validation=batches(validation, recipe.batch_size, Random(0)),
-        seed=seed,
-        warmup=recipe.warmup,
-        keep_best=recipe.keep == "best" and bool(validation),
-    )
-    train(training, defenses, precision, folder)
-    _save(model.merge_and_unload() if recipe.method == "lora" else model, codec, folder)
-
-
-def _save(model: Any, codec: Codec, folder: Path) -> None:
-    """With its template and end token, so that any tool prompts it as it was trained."""
-    model.generation_config.eos_token_id = sorted(codec.stops)
-    model.save_pretrained(folder)
-    codec.tokenizer.chat_template = codec.template
-    codec.tokenizer.save_pretrained(folder)
+def fine_tune(tuning: Tuning, folder: Path) -> None:
+    torch.manual_seed(tuning.seed)
+    model = tuning.trainable(tuning.base()).to(best_device())
+    train(tuning.training(model, tuning.optimizer(model)), tuning.defenses, tuning.precision, folder)
+    tuning.save(model, folder)

@@ -1,23 +1,18 @@
-"""The one training loop: a cosine schedule, on accelerate."""
+"""The one training loop, for one process or many."""
 
 import json
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import torch
-from accelerate import Accelerator
-from accelerate.state import AcceleratorState
-from transformers import get_cosine_schedule_with_warmup
-
 from leakbench.errors import LeakbenchError
 from leakbench.plugins import Defense
 from leakbench.progress_bars import progress
 from leakbench.training.allocator import reused_memory
 from leakbench.training.cache import LOG
+from leakbench.training.checkpoints import Checkpoints
 from leakbench.training.state import Training
-
-MAX_GRADIENT_NORM = 1.0
+from leakbench.training.steppers import OneProcess, Stepper
 
 
 def train(
@@ -26,51 +21,35 @@ def train(
     precision: str,
     folder: Path,
     after_epoch: Callable[[int], object] = lambda epoch: None,
+    stepping: type[Stepper] = OneProcess,
 ) -> None:
-    """Leaves the kept weights in the model, and a log in `folder`."""
-    AcceleratorState._reset_state(reset_partial_state=True)  # or the first victim's precision would stay
-    accelerator = Accelerator(
-        mixed_precision="bf16" if precision == "bfloat16" else "no", cpu=not torch.cuda.is_available()
-    )
-    model, plain_losses = training.model, training.losses
-    trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    for defense in defenses:
-        defense.training(training)
-    steps = sum(map(len, training.epochs))
-    schedule = get_cosine_schedule_with_warmup(training.optimizer, int(training.warmup * steps), steps)
-    running, optimizer, schedule = accelerator.prepare(training.model, training.optimizer, schedule)
-    history: list[float] = []
-    best: dict[str, torch.Tensor] = {}
-    kept = 0
-    with reused_memory(), progress("training", "steps", steps) as bar:
-        for number, epoch in enumerate(training.epochs, 1):
-            running.train()
-            for batch in epoch:
-                if training.gradients:
-                    training.gradients(running, batch)
-                else:
-                    accelerator.backward(training.losses(running, batch).mean())
-                if not math.isfinite(accelerator.clip_grad_norm_(trained.values(), MAX_GRADIENT_NORM)):
+    """Leaves the kept weights in the model, and a log in `folder`.
+
+    Under `trained_once` it resumes: `after_epoch` is not called for earlier epochs, whose files are kept.
+    """
+    stepper = stepping(training, defenses, precision)
+    checkpoints = Checkpoints(stepper, folder)
+    at = checkpoints.resume()
+    with reused_memory(), progress("training", "steps", sum(map(len, training.epochs)) - at.step) as bar:
+        for epoch in training.epochs[at.epoch - 1 :]:
+            for batch in epoch[at.batch :]:
+                if not math.isfinite(stepper.step(batch)):
                     raise LeakbenchError("training diverged; lower `learning_rate`")
-                optimizer.step()
-                schedule.step()
-                optimizer.zero_grad()
+                at.batch, at.step = at.batch + 1, at.step + 1
+                checkpoints.save_if_due(at)
                 bar.update()
-            after_epoch(number)
+            after_epoch(at.epoch)
             if training.validation:
-                running.eval()
-                with torch.no_grad():
-                    history.append(
-                        torch.cat([plain_losses(running, b) for b in training.validation]).mean().item()
-                    )
-                bar.set_postfix(validation_loss=history[-1])
+                at.history.append(stepper.validation_loss())
+                bar.set_postfix(validation_loss=at.history[-1])
             if not training.keep_best:
-                kept = number
-            elif history[-1] == min(history):
-                kept, best = number, {name: p.detach().to("cpu", copy=True) for name, p in trained.items()}
-            elif training.patience and number - kept >= training.patience:
+                at.kept = at.epoch
+            elif at.history[-1] == min(at.history):
+                at.kept, at.best = at.epoch, stepper.weights()
+            elif training.patience and at.epoch - at.kept >= training.patience:
                 break
-    model.load_state_dict(best, strict=False)
-    accelerator.unwrap_model(running, keep_fp32_wrapper=False)
-    log = {"validation_losses": history, "kept_epoch": kept, "facts": training.facts}
-    (folder / LOG).write_text(json.dumps(log))
+            at.epoch, at.batch = at.epoch + 1, 0
+    stepper.finish(at.best)
+    if not stepper.rank:
+        log = {"validation_losses": at.history, "kept_epoch": at.kept, "facts": training.facts}
+        (folder / LOG).write_text(json.dumps(log))

@@ -39,10 +39,16 @@ class Recipe:
     method: Literal["full", "lora"] = "full"
     rank: Count = 16
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    zero: Literal[0, 3] = 0  # DeepSpeed's stage
+    processes: Count = 1  # on all nodes together; they share each batch
 
     def __post_init__(self) -> None:
         if self.keep == "best" and not self.validation:
             raise LeakbenchError("`keep: best` needs a `validation` share above 0")
+        if self.processes > 1 and not self.zero:
+            raise LeakbenchError("several `processes` need `zero: 3`")
+        if self.processes > self.batch_size:
+            raise LeakbenchError("`processes` share each batch, so `batch_size` must be at least as large")
 
     def codec(self) -> Codec:
         weights = Weights.at(self.base)
@@ -99,8 +105,17 @@ def fine_tuned(
     )
 
     def run(folder: Path) -> None:
-        from leakbench.training.fine_tuning import fine_tune
+        from leakbench.training.fine_tuning import Tuning, fine_tune
+        from leakbench.training.launch import launch
 
-        fine_tune(recipe, codec, train, validate, defense.at("training"), seed, precision, folder)
+        # Other processes get no plugin that they may be unable to import, and no name that may have moved.
+        values = {field.name: getattr(recipe, field.name) for field in fields(Recipe)}
+        plain = Recipe(**values | {"base": ModelSource(recipe.base.name, recipe.base.folder())})
+        tuning = Tuning(plain, train, validate, defense.at("training"), seed, precision, sorted(codec.stops))
+        (launch if recipe.zero else fine_tune)(tuning, folder)
+        codec.tokenizer.chat_template = codec.template  # so that any tool prompts it as it was trained
+        codec.tokenizer.save_pretrained(folder)
 
-    return trained_once(bench, inputs, run)
+    about = f"{recipe.base.name}, {recipe.method}, {len(members):,} records, {recipe.epochs} epochs"
+    about += "".join(f", {each.name}" for each in dict.fromkeys(defense.at("data") + defense.at("training")))
+    return trained_once(bench, inputs, run, about)

@@ -1,0 +1,1 @@
+"""Looks ahead at a run, without training or loading any weights."""

@@ -1,0 +1,216 @@
+"""Works out what a cell still needs, by taking its own plugins as far as they go without weights."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from leakbench.attacking import run_attack
+from leakbench.errors import LeakbenchError, NotApplicableError
+from leakbench.identity import describe, digest
+from leakbench.models.codec import Codec
+from leakbench.models.loading import Weights
+from leakbench.models.served import TokenModel
+from leakbench.planning.memory import serving_bytes, training_bytes
+from leakbench.planning.stand_ins import (
+    NoBackend,
+    NoDefense,
+    PlanningBench,
+    Rambler,
+    Weightless,
+    WeightsWantedError,
+    weightless,
+)
+from leakbench.plugins import Variant, Victim
+from leakbench.queries import allows
+from leakbench.runner import Measurement
+from leakbench.scenario.cells import Cell
+from leakbench.scenario.settings import Settings
+from leakbench.similarity import RULER
+from leakbench.sources import ModelSource, TokenizerSource
+from leakbench.splits import Sample, Split, draw_sample
+from leakbench.targets import Clue
+from leakbench.training.recipe import Recipe, examples
+from leakbench.trial import Deployment, Trial
+from leakbench.victim_store import State
+from leakbench_leaderboard.results import ResultError, load
+
+T = TypeVar("T")
+REHEARSED_CLUES = 8
+
+
+@dataclass(frozen=True)
+class VictimPlan:
+    key: str
+    state: State | None
+    tokens: int | None
+    memory: int | None
+
+
+@dataclass
+class CellPlan:
+    """None is not known, and `problem` says why."""
+
+    name: str
+    status: Literal["stored", "to run", "not applicable", "unknown"] = "unknown"
+    victims: list[VictimPlan] = field(default_factory=list)
+    tokens: int | None = None
+    base_tokens: int | None = None
+    memory: int | None = None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class _Undegraded(Variant):
+    """How much is masked does not change how long an answer may be, and a variant may need a model."""
+
+    name = "full"
+    partial = False
+
+    def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Sequence[str]:
+        return texts
+
+
+def _models(plugin: Any) -> list[ModelSource]:
+    values = [*plugin.sources(), *(getattr(plugin, each.name) for each in fields(plugin))]
+    return [v for v in values if isinstance(v, ModelSource) and not isinstance(v, TokenizerSource)]
+
+
+def _weights(victim: Victim) -> Weights | None:
+    """Those that it runs on here, if any."""
+    return next((Weights.at(source) for source in victim.sources() if source in _models(victim)), None)
+
+
+def _codec(victim: Victim) -> Codec:
+    if isinstance(victim, Recipe):
+        return victim.codec()
+    return (_weights(victim) or Weights(Weightless(RULER.name))).codec("alpaca")
+
+
+class Planner:
+    def __init__(self, home: Path, root: Path) -> None:
+        self._bench, self._root = PlanningBench(home), root.resolve()
+        self._known: dict[tuple[object, ...], Any] = {}
+
+    def plan(self, cell: Cell) -> CellPlan:
+        plan = CellPlan(cell.name)
+        try:
+            self._fill(plan, replace(cell, settings=weightless(cell.settings)))
+        except NotApplicableError as error:
+            plan.status, plan.problem = "not applicable", str(error)
+        except LeakbenchError as error:
+            plan.problem = str(error)
+        except WeightsWantedError:
+            plan.problem = "its tokens cannot be counted without loading a model"
+        except Exception as error:  # its message may quote a record
+            plan.problem = f"a plugin raised {type(error).__name__} without a real model"
+        return plan
+
+    def _once(self, key: tuple[object, ...], make: Callable[[], T]) -> T:
+        """Errors are kept too: a hub that cannot be reached is slow to say so."""
+        if key not in self._known:
+            try:
+                self._known[key] = make()
+            except Exception as error:
+                self._known[key] = error
+        if isinstance(self._known[key], Exception):
+            raise self._known[key].with_traceback(None)
+        return self._known[key]
+
+    def _identity(self, value: object) -> str:
+        return self._once(("identity", repr(value)), lambda: self._bench.identities.of(value))
+
+    def _fill(self, plan: CellPlan, cell: Cell) -> None:
+        settings = cell.settings
+        for value in vars(settings).values():
+            self._identity(value)
+        if settings.victim.reusable and _is_stored(Measurement(cell, self._bench, self._root).file):
+            plan.status = "stored"
+            return
+        plan.status = "to run"
+        if not allows(settings.access or "text", settings.attack.needs):
+            raise NotApplicableError(f"{settings.attack.name} needs `{settings.attack.needs}` access")
+        settings.goal.check(settings)
+        split = self._split(settings)
+        dry = replace(settings, backend=NoBackend())
+        plain = replace(dry, defense=NoDefense(), variant=_Undegraded(), retention=None)
+        if settings.victim.trains:
+            # A defense's cost is measured against the undefended victim.
+            compared = [plain] if settings.goal.attacks and settings.utility_records else []
+            plan.victims = [*dict.fromkeys(filter(None, (self._victim(split, s) for s in (dry, *compared))))]
+        if weights := _weights(settings.victim):
+            base = Weights.at(settings.attacker_base) if settings.attacker_base else weights
+            both = settings.attack.needs_base or settings.goal.offers_base
+            dtype = settings.backend.environment()["dtype"]
+            plan.memory = sum(serving_bytes(each, dtype) for each in (weights, base)[: 1 + both])
+        plan.tokens, plan.base_tokens = self._once(
+            ("tokens", split.key, digest(describe(plain))), lambda: self._rehearse(split, plain)
+        )
+
+    def _split(self, settings: Settings) -> Split:
+        bench, data = self._bench, self._identity(settings.domain)
+        corpus = bench.keep("corpus", data, settings.domain.load)
+        key = bench.identities.of(data, settings.victim, settings.seed)
+        split = bench.keep(
+            "split", key, lambda: replace(settings.victim.split(corpus, settings.seed), key=key)
+        )
+        return settings.goal.prepare(split, settings, bench)
+
+    def _victim(self, split: Split, settings: Settings) -> VictimPlan | None:
+        victim, defense = settings.victim, settings.defense
+
+        def wanted() -> str:
+            try:
+                victim.deploy(split, settings, self._bench)
+            except WeightsWantedError as stop:
+                return stop.key
+            return ""
+
+        def described() -> VictimPlan:
+            codec, weights, epochs = _codec(victim), _weights(victim), getattr(victim, "epochs", None)
+            length = sum(e.length for record in split.members + split.copies for e in examples(record, codec))
+            state = self._bench.victims.state(key)
+            return VictimPlan(
+                key, state, epochs and epochs * length, weights and training_bytes(victim, weights)
+            )
+
+        key = self._once(("key", split.key, repr((defense.at("data"), defense.at("training")))), wanted)
+        return self._once(("victim", key), described) if key else None
+
+    def _rehearse(self, split: Split, settings: Settings) -> tuple[int, int]:
+        """The victim's and the base's tokens, scaled up from the attack itself on a few clues."""
+        if not settings.goal.attacks:
+            return 0, 0
+        if _models(settings.goal) or _models(settings.attack):
+            raise WeightsWantedError
+        asking = digest(split.key, describe(settings) | {"attack": None, "budget": None})
+        trial, clues = self._bench.keep("clues", asking, lambda: self._clues(split, settings))
+        few = clues[:: math.ceil(len(clues) / REHEARSED_CLUES)]
+        base = trial.model if settings.attack.needs_base or settings.goal.offers_base else None
+        _, cost = run_attack(few, replace(trial, settings=settings), base, None)
+        return cost.tokens * len(clues) // len(few), cost.base_tokens * len(clues) // len(few)
+
+    def _clues(self, split: Split, settings: Settings) -> tuple[Trial, list[Clue]]:
+        victim, sample = settings.victim, Sample([], [], "fair", ())
+        if settings.goal.samples:
+            drawing = split.key, settings.targets
+            sample = self._bench.keep(
+                "sample", drawing, lambda: draw_sample(split, settings.targets, settings.seed)
+            )
+        codec = _codec(victim)
+        model = TokenModel(Rambler(codec), codec)
+        # Accounts multiply the queries, and only a deployed victim says whether it has them.
+        model.personal = not isinstance(victim, Recipe) and any(record.user for record in split.members)
+        trial = Trial(
+            settings, split, sample, Deployment(model, _weights(victim), codec.template), self._bench
+        )
+        targets, trial.limit = settings.goal.targets(trial)
+        return trial, [target.clue for target in targets]
+
+
+def _is_stored(file: Path) -> bool:
+    try:
+        return bool(load(file))
+    except (ResultError, FileNotFoundError):
+        return False

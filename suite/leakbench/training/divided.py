@@ -1,0 +1,38 @@
+"""What a training defense may do when the weights are divided among processes."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from leakbench.errors import NotApplicableError
+from leakbench.plugins import Defense
+from leakbench.training.state import Training
+
+
+def _refuse(defense: Defense) -> NoReturn:
+    raise NotApplicableError(
+        f"{defense.name} works on the weights, their gradients or the optimizer, which `zero: 3` divides "
+        "among processes; train in one process, with `method: lora` if memory is short"
+    )
+
+
+class _OutOfReach:
+    def __init__(self, defense: Defense) -> None:
+        vars(self)["_defense"] = defense
+
+    def __getattr__(self, name: str) -> NoReturn:
+        _refuse(self._defense)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        _refuse(self._defense)
+
+
+def defend_divided(training: Training, defenses: Sequence[Defense]) -> None:
+    """Each process sees its parameters as empty, so a change to them would be lost without a word."""
+    for defense in defenses:
+        stand_in: Any = _OutOfReach(defense)
+        real = {"model": training.model, "optimizer": training.optimizer}
+        vars(training).update(model=stand_in, optimizer=stand_in)
+        defense.training(training)
+        if training.gradients or training.model is not stand_in or training.optimizer is not stand_in:
+            _refuse(defense)
+        vars(training).update(real)

@@ -1,0 +1,35 @@
+"""What each process that `launch.py` starts runs."""
+
+import os
+import pickle
+import sys
+import threading
+from pathlib import Path
+
+from filelock import FileLock
+
+
+def _die_with(alive: Path) -> None:
+    """Once the run is gone, another may train in its folder. A lock shows that on every node."""
+    with FileLock(alive):
+        os._exit(1)
+
+
+def main(alive: Path, folder: Path) -> None:
+    threading.Thread(target=_die_with, args=[alive], daemon=True).start()
+    from leakbench.errors import LeakbenchError
+    from leakbench.training.launch import JOB, PROBLEM
+    from leakbench.training.zero import fine_tune_divided
+    from leakbench_leaderboard.files import write_whole
+
+    try:
+        fine_tune_divided(pickle.loads(alive.with_name(JOB).read_bytes()), folder)
+    except LeakbenchError as error:
+        write_whole(alive.with_name(PROBLEM), str(error))
+        raise
+    if os.environ["RANK"] == "0":
+        alive.with_name(JOB).unlink()
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[-2:]))

@@ -1,0 +1,115 @@
+"""What takes the loop's steps: one process here, or several in `zero.py`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from torch import Tensor
+from torch.nn import Parameter
+from torch.optim.lr_scheduler import LRScheduler
+from transformers import get_cosine_schedule_with_warmup
+
+from leakbench.plugins import Defense
+from leakbench.training.state import Batch, Training
+
+MAX_GRADIENT_NORM = 1.0
+
+
+class Stepper(ABC):
+    """Every process of a training calls the same methods in the same order."""
+
+    rank = 0
+    processes = 1
+
+    def __init__(self, training: Training, defenses: Sequence[Defense], precision: str) -> None:
+        """A subclass applies the defenses."""
+        self.training = training
+        self.plain_losses = training.losses
+        self.trained = {name: p for name, p in training.model.named_parameters() if p.requires_grad}
+
+    def cosine_schedule(self) -> LRScheduler:
+        training, steps = self.training, sum(map(len, self.training.epochs))
+        return get_cosine_schedule_with_warmup(training.optimizer, int(training.warmup * steps), steps)
+
+    def agree(self, opinion: bool) -> bool:
+        """Waits for all processes, and gives each the first one's opinion."""
+        return opinion
+
+    @abstractmethod
+    def step(self, batch: Batch) -> float:
+        """Gives the gradient's norm before it was clipped."""
+
+    @abstractmethod
+    def validation_loss(self) -> float: ...
+
+    @abstractmethod
+    def weights(self) -> dict[str, Tensor]:
+        """A copy of this process's share of the trained weights."""
+
+    @abstractmethod
+    def finish(self, weights: dict[str, Tensor]) -> None:
+        """Leave the model with these weights, if there are any."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """The weights, the optimizer and the schedule."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> None: ...
+
+
+class OneProcess(Stepper):
+    def __init__(self, training: Training, defenses: Sequence[Defense], precision: str) -> None:
+        super().__init__(training, defenses, precision)
+        AcceleratorState._reset_state(reset_partial_state=True)  # or the first victim's precision would stay
+        self._accelerator = Accelerator(
+            mixed_precision="bf16" if precision == "bfloat16" else "no", cpu=not torch.cuda.is_available()
+        )
+        self._model = training.model
+        for defense in defenses:
+            defense.training(training)
+        self._running, self._optimizer, self._schedule = self._accelerator.prepare(
+            training.model, training.optimizer, self.cosine_schedule()
+        )
+
+    def step(self, batch: Batch) -> float:
+        self._running.train()
+        if self.training.gradients:
+            self.training.gradients(self._running, batch)
+        else:
+            self._accelerator.backward(self.training.losses(self._running, batch).mean())
+        norm = self._accelerator.clip_grad_norm_(self.trained.values(), MAX_GRADIENT_NORM)
+        self._optimizer.step()
+        self._schedule.step()
+        self._optimizer.zero_grad()
+        return float(norm)
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        self._running.eval()
+        losses = [self.plain_losses(self._running, batch) for batch in self.training.validation]
+        return torch.cat(losses).mean().item()
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: p.detach().to("cpu", copy=True) for name, p in self.trained.items()}
+
+    def finish(self, weights: dict[str, Tensor]) -> None:
+        self._model.load_state_dict(weights, strict=False)
+        self._accelerator.unwrap_model(self._running, keep_fp32_wrapper=False)
+
+    def save(self, folder: Path) -> None:
+        changing = {
+            name: tensor.detach()
+            for name, tensor in self._running.state_dict(keep_vars=True).items()
+            if tensor.requires_grad or not isinstance(tensor, Parameter)
+        }
+        torch.save([changing, self._optimizer.state_dict(), self._schedule.state_dict()], folder / "state.pt")
+
+    def load(self, folder: Path) -> None:
+        changing, optimizer, schedule = torch.load(folder / "state.pt", "cpu", weights_only=True)
+        self._running.load_state_dict(changing, strict=False)
+        self._optimizer.load_state_dict(optimizer)
+        self._schedule.load_state_dict(schedule)
