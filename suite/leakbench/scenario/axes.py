@@ -2,17 +2,16 @@
 
 import dataclasses
 import itertools
-import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from yaml import MappingNode, Node, SequenceNode
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from leakbench.errors import LeakbenchError
 from leakbench.plugins import Check, Plugin
@@ -21,6 +20,7 @@ from leakbench.scenario.nodes import entries, error_at, is_null, items, plain, s
 from leakbench.sources import Source
 
 MAX_CELLS = 10_000
+MAX_EXPANDED = 50_000_000  # characters of settings, over all cells
 
 
 class Choice(NamedTuple):
@@ -41,9 +41,13 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
 
 
-def _without_none(kind: Any) -> Any:
+def without_none(kind: Any) -> Any:
     options = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
     return options[1 - options.index(NoneType)] if len(options) == 2 and NoneType in options else kind
+
+
+def is_required(field: "dataclasses.Field[Any]") -> bool:
+    return field.default is field.default_factory is dataclasses.MISSING and "plugin" not in field.metadata
 
 
 def is_a(kind: Any, base: type) -> bool:
@@ -66,14 +70,13 @@ class Reader:
         self.folder = folder
 
     def read(self, node: Node, kind: Any, key: str) -> list[Choice]:
-        required = _without_none(kind)
+        required = without_none(kind)
         if is_null(node):
             if required is kind:
                 raise error_at(node, f"`{key}` has no value")
             return [Choice(None)]
         if get_origin(required) in (tuple, list, Sequence):
-            parts = [self.read(item, get_args(required)[0], key) for item in items(node)]
-            return list(self._product(parts, node))
+            return self._product((self.read(item, get_args(required)[0], key) for item in items(node)), node)
         if isinstance(node, SequenceNode):
             return self._axis(node, kind, key)
         if is_a(required, Plugin):
@@ -82,7 +85,8 @@ class Reader:
             return self.build(required, entries(node, f"`{key}`"), node, key)
         try:
             return [Choice(self._leaf(node, required, key))]
-        except LeakbenchError as error:
+        # The others are how `pathlib` and `re` refuse text that is too long, too deep or names no home.
+        except (LeakbenchError, OSError, RuntimeError, OverflowError) as error:
             raise error_at(node, f"`{key}`: {error}") from None
 
     def build(self, cls: type, given: Mapping[str, tuple[Node, Node]], at: Node, owner: str) -> list[Choice]:
@@ -97,10 +101,9 @@ class Reader:
                 nodes[field.name] = given[field.name][1]
             elif "plugin" in field.metadata:
                 nodes[field.name] = scalar(field.metadata["plugin"], at)
-            elif field.default is field.default_factory is dataclasses.MISSING:
+            elif is_required(field):
                 raise error_at(at, f"{owner} needs `{field.name}`")
-        parts = [self.read(node, types[name], name) for name, node in nodes.items()]
-        combinations = list(self._product(parts, at))
+        combinations = self._product((self.read(node, types[name], name) for name, node in nodes.items()), at)
         try:
             return [
                 Choice(cls(**dict(zip(nodes, values, strict=True))), labels)
@@ -110,6 +113,8 @@ class Reader:
             raise error_at(at, f"{owner}: {error}") from None
 
     def plugin_class(self, node: Node, base: type[Plugin], key: str) -> type[Plugin]:
+        if not isinstance(node, ScalarNode):
+            raise error_at(node, f"`{key}` has a list inside a list")
         known = self.registry.classes[base]
         # A program that reads a scenario and writes it again turns `on` and `off` into booleans.
         name = {"true": "on", "false": "off"}.get(node.value.lower(), node.value)
@@ -117,14 +122,24 @@ class Reader:
             raise error_at(node, unknown(key.removesuffix("s"), node.value, known))
         return known[name]
 
-    def _product(self, parts: Sequence[Sequence[Choice]], at: Node) -> Iterator[Choice]:
-        self._bound(math.prod(map(len, parts)), at)
-        for taken in itertools.product(*parts):
-            yield Choice(tuple(c.value for c in taken), tuple(label for c in taken for label in c.labels))
+    def _product(self, parts: Iterable[Sequence[Choice]], at: Node) -> list[Choice]:
+        """Stops at the first part that takes it past a limit, without reading the rest."""
+        read, count, width = [], 1, 0.0
+        for part in parts:
+            read.append(part)
+            count *= len(part)
+            self._bound(count, at)
+            width += sum(len(repr(choice.value)) for choice in part) / len(part)
+            if count * width > MAX_EXPANDED:
+                raise error_at(at, f"this expands to over {MAX_EXPANDED:,} characters of settings")
+        return [
+            Choice(tuple(c.value for c in taken), tuple(label for c in taken for label in c.labels))
+            for taken in itertools.product(*read)
+        ]
 
     def _bound(self, count: int, at: Node) -> None:
         if count > MAX_CELLS:
-            raise error_at(at, f"this expands to {count:,} cells; a scenario may have {MAX_CELLS:,}")
+            raise error_at(at, f"this expands to {count:,} cells or more; a scenario may have {MAX_CELLS:,}")
 
     def _axis(self, node: Node, kind: Any, key: str) -> list[Choice]:
         if not node.value:

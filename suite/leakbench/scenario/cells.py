@@ -13,11 +13,13 @@ from yaml import MappingNode, Node
 from leakbench.gates import Gate
 from leakbench.plugins import Goal, Metric, Plugin
 from leakbench.registry import Registry, unknown
-from leakbench.scenario.axes import Choice, Reader, hints, is_a
+from leakbench.scenario.axes import Choice, Reader, hints, is_a, is_required
 from leakbench.scenario.nodes import MAX_BYTES, entries, error_at, is_null, items, parse, scalar
 from leakbench.scenario.settings import Settings, Tier
 
 SUFFIX = ".audit.yaml"
+MAX_GATES = 1_000
+MAX_GATES_BY_CELLS = 500_000
 
 
 @dataclass
@@ -77,8 +79,8 @@ def read_scenario(
             raise error_at(root, f"no installed metric applies to `goal: {goal}`")
         for metric in filter(lambda metric: goal not in metric.goals, cell.settings.metrics):
             raise error_at(given["metrics"][1], f"the metric {metric.name} does not apply to `goal: {goal}`")
-    for node in gates:
-        _add_gates(node, cells, reader)
+    for node, made in _read_gates(gates, len(cells), reader):
+        _add_gates(node, made, cells, reader)
     for cell in cells:
         for name in ("max_new_tokens", "budget"):
             window = cell.min_tokens
@@ -105,7 +107,7 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
     metrics: list[Any] = [
         cls()
         for cls in registry.all(Metric)
-        if not any(f.default is f.default_factory is dataclasses.MISSING for f in dataclasses.fields(cls))  # type: ignore[arg-type]
+        if not any(map(is_required, dataclasses.fields(cls)))  # type: ignore[arg-type]
     ]
     # pytest takes brackets for parameters and then cannot find the item again, as `--lf` must.
     stem = re.sub(r"[\[\]:]", "_", path.name.removesuffix(SUFFIX))
@@ -121,24 +123,37 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
         )
         if (key := repr(settings)) not in cells:
             name = "-".join(label for axis, label in labels if partial or axis != "retention")
-            names[name] += 1
-            name += f"-{names[name]}" * (names[name] > 1)
+            while name in names:  # a numbered name may be another cell's too
+                names[name] += 1
+                name += f"-{names[name]}"
+            names[name] = 1
             cells[key] = Cell(path, f"{stem}-{name}" if name else stem, settings, [])
     return list(cells.values())
 
 
-def _add_gates(node: Node, cells: list[Cell], reader: Reader) -> None:
+def _read_gates(nodes: list[Node], cells: int, reader: Reader) -> list[tuple[Node, list[Gate]]]:
+    read, most = [], min(MAX_GATES, MAX_GATES_BY_CELLS // cells)
+    left = most
+    for node in nodes:
+        given = {name: entry for name, entry in entries(node, "a gate").items() if name != "where"}
+        for name, (key, _) in given.items():
+            if name not in hints(Gate):
+                raise error_at(key, unknown("key of a gate", name, [*hints(Gate), "where"]))
+        gates = [choice.value for choice in reader.build(Gate, given, node, "a gate")]
+        if (left := left - len(gates)) < 0:
+            raise error_at(node, f"a scenario of {cells:,} cells may have {most:,} gates")
+        read.append((node, gates))
+    return read
+
+
+def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader) -> None:
     given = entries(node, "a gate")
-    for name, (key, _) in given.items():
-        if name != "where" and name not in hints(Gate):
-            raise error_at(key, unknown("key of a gate", name, [*hints(Gate), "where"]))
     if "where" in given:
-        where = given.pop("where")[1]
-        for name, (key, value) in entries(where, "`where`").items():
+        for name, (key, value) in entries(given["where"][1], "`where`").items():
             cells = list(filter(_condition(name, key, value, cells, reader), cells))
             if not cells:
                 raise error_at(key, f"`where` matches no cell: none is left with this `{name}`")
-    for gate, _ in reader.build(Gate, given, node, "a gate"):
+    for gate in gates:
         for cell in cells:
             metrics = {metric.name: metric for metric in cell.settings.metrics}
             if gate.metric not in metrics:

@@ -1,5 +1,6 @@
 """YAML as a tree of strings that know their lines. Types come from the settings, not from YAML's guesses."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ from leakbench.errors import InputError
 
 MAX_BYTES = 1 << 18
 MAX_NODES = 50_000  # with aliases followed
+MAX_CHARACTERS = 4 * MAX_BYTES  # with aliases followed
 MAX_DEPTH = 32
 
 
 def error_at(node: Node, cause: object) -> InputError:
-    return InputError(node.start_mark.name, node.start_mark.line + 1, str(cause))
+    text = str(cause)
+    text = f"{text[:200]}...{text[-1300:]}" if len(text) > 1500 else text  # it may quote a value of any size
+    return InputError(node.start_mark.name, node.start_mark.line + 1, text)
 
 
 def parse(content: bytes, path: Path) -> Node:
@@ -36,6 +40,9 @@ def parse(content: bytes, path: Path) -> Node:
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise InputError(path, line, f"not UTF-8 text: {error.reason}") from None
+    except (ValueError, OverflowError):  # PyYAML hands these to `chr` and `int` unchecked
+        cause = "not valid YAML: a \\U escape or a version number is too large"
+        raise InputError(path, loader.line + 1, cause) from None
     except RecursionError:
         raise InputError(path, None, f"values may be nested at most {MAX_DEPTH} deep") from None
     return root
@@ -44,7 +51,7 @@ def parse(content: bytes, path: Path) -> Node:
 def _settle(root: Node, loader: yaml.SafeLoader) -> None:
     """Bound the tree, refuse repeated keys, and apply `<<` merges."""
     mappings: dict[int, MappingNode] = {}
-    stack, visited = [(root, 0)], 0
+    stack, visited, characters = [(root, 0)], 0, 0
     while stack:
         node, depth = stack.pop()
         visited += 1
@@ -56,17 +63,28 @@ def _settle(root: Node, loader: yaml.SafeLoader) -> None:
             stack += [(item, depth + 1) for item in node.value]
         elif isinstance(node, MappingNode):
             mappings[id(node)] = node
-            stack += [(value, depth + 1) for _, value in node.value]
-            seen: dict[str, Node] = {}
-            for key, _ in node.value:
-                if not isinstance(key, ScalarNode):
-                    raise error_at(key, "a key must be a name; put quotes around text with { or [ in it")
-                if (first := seen.setdefault(key.value, key)) is not key:
-                    raise error_at(
-                        key, f"`{key.value}` is given twice; first on line {first.start_mark.line + 1}"
-                    )
+            stack += [(part, depth + 1) for entry in node.value for part in entry]
+        elif (characters := characters + len(node.value)) > MAX_CHARACTERS:
+            raise error_at(
+                node, f"with its aliases followed, a scenario may have {MAX_CHARACTERS:,} characters"
+            )
+        elif re.search("[\ud800-\udfff]", node.value):
+            raise error_at(node, "a \\u escape is half of a surrogate pair; write the character itself")
+    for mapping in mappings.values():
+        _check_keys(mapping)
     for mapping in mappings.values():
         loader.flatten_mapping(mapping)
+
+
+def _check_keys(mapping: MappingNode) -> None:
+    seen: dict[str, Node] = {}
+    for key, _ in mapping.value:
+        if not isinstance(key, ScalarNode):
+            raise error_at(key, "a key must be a name; put quotes around text with { or [ in it")
+        if key.value in seen:
+            first = seen[key.value].start_mark.line + 1
+            raise error_at(key, f"`{key.value}` is given twice; first on line {first}")
+        seen[key.value] = key
 
 
 def entries(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
