@@ -1,0 +1,37 @@
+"""A real model that is made in memory, for tests that may download nothing."""
+
+from leakbench.models.codec import Codec
+from leakbench.models.served import TokenModel
+from leakbench.models.templates import chat_template
+
+CONTEXT = 1024
+
+
+def tiny_model(seed: int) -> TokenModel:
+    """An untrained one-layer Llama with a token for each byte, on the engine that serves victims."""
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+    from leakbench.engine.runner import Engine
+
+    pieces = ["</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    bytewise = Tokenizer(models.BPE({piece: number for number, piece in enumerate(pieces)}, []))
+    bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    bytewise.decoder = decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bytewise, eos_token="</s>")
+    config = LlamaConfig(
+        vocab_size=len(pieces),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        max_position_embeddings=CONTEXT,
+        initializer_range=0.5,  # so that it is sure of some tokens and not of others
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = LlamaForCausalLM(config).eval()
+    # The CPU path would take longer to load its kernels than this model takes to answer.
+    engine = Engine(model, cache_bytes=1 << 23, fastest="torch")
+    return TokenModel(engine, Codec(tokenizer, chat_template("Q: {instruction}\nA:", tokenizer), (), CONTEXT))
