@@ -1,12 +1,16 @@
 """Finds plugins by kind and name."""
 
 import difflib
+import importlib.util
+import sys
 from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
 
 import pluggy
 
 from leakbench import hookspecs
-from leakbench.errors import LeakbenchError
+from leakbench.errors import InputError, LeakbenchError
 from leakbench.plugins import KINDS, Plugin
 
 
@@ -17,6 +21,19 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> str:
     folded = {choice.lower(): choice for choice in choices}
     nearest = folded[difflib.get_close_matches(name.lower(), folded, n=1, cutoff=0)[0]]
     return f"unknown {what} {name!r}; did you mean {nearest!r}? Choices: {', '.join(choices)}"
+
+
+def load_module(path: Path) -> ModuleType:
+    """Runs a file such as a `conftest.py`, which may import from its own folder as it does under pytest."""
+    path = path.resolve()
+    spec = importlib.util.spec_from_file_location(f"{path.stem} in {path.parent}".replace(".", "_"), path)
+    if not (spec and spec.loader):
+        raise InputError(path, None, "not a Python file")
+    if spec.name not in sys.modules:
+        sys.path.append(str(path.parent))
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    return sys.modules[spec.name]
 
 
 class Registry:

@@ -1,0 +1,1 @@
+"""Checks result files that someone else made. Nothing in them is trusted."""
