@@ -1,5 +1,6 @@
 """leakbench's public names: all that a plugin or a script needs. Importing them loads no model library."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from leakbench.bench import Bench
@@ -46,9 +47,13 @@ from leakbench.training.cache import trained_once, training_facts
 from leakbench.training.recipe import Recipe, defended, examples, fine_tuned
 from leakbench.training.state import Batch, Example, Training, batches
 from leakbench.trial import Deployment, Disclosure, Trial
+from leakbench.usefulness import answer_quality, scored_answers, unseen_records
 
 if TYPE_CHECKING:
     from leakbench.outcomes import Outcome, run_scenario
+    from leakbench.statistics import is_clear, shares, weighted_mean
+    from leakbench.training.loop import train
+    from leakbench.training.losses import response_losses
 
 __all__ = [
     "EMBEDDER", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Account",
@@ -58,18 +63,23 @@ __all__ = [
     "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query",
     "Recipe", "Record", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage",
     "Target", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights",
-    "allows", "batches", "best_device", "best_dtype", "bleu", "bleu_matches", "blind_auc",
+    "allows", "answer_quality", "batches", "best_device", "best_dtype", "bleu", "bleu_matches", "blind_auc",
     "check_template_fits", "defended", "digest", "draw_records", "embed", "examples", "find_secrets",
-    "fine_tuned", "fingerprint", "hookimpl", "is_exact", "is_verbatim", "listed", "normalise", "open_engine",
-    "progress", "run_matches", "run_scenario", "sentences", "shared_spans", "split_for_training", "text_of",
-    "trained_once", "training_facts", "without_members", "words",
+    "fine_tuned", "fingerprint", "hookimpl", "is_clear", "is_exact", "is_verbatim", "listed", "normalise",
+    "open_engine", "progress", "response_losses", "run_matches", "run_scenario", "scored_answers",
+    "sentences", "shared_spans", "shares", "split_for_training", "text_of", "train", "trained_once",
+    "training_facts", "unseen_records", "weighted_mean", "without_members", "words",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
-    # These bring in pydantic and YAML, which a pytest run with no scenarios should not pay for.
-    if name in ("Outcome", "run_scenario"):
-        from leakbench import outcomes
-
-        return getattr(outcomes, name)
+    # These bring in pydantic, YAML or torch, which a pytest run with no scenarios should not pay for.
+    for module, names in {
+        "outcomes": ("Outcome", "run_scenario"),
+        "statistics": ("is_clear", "shares", "weighted_mean"),
+        "training.loop": ("train",),
+        "training.losses": ("response_losses",),
+    }.items():
+        if name in names:
+            return getattr(import_module(f"leakbench.{module}"), name)
     raise AttributeError(f"module 'leakbench' has no attribute {name!r}")

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from leakbench.bench import Bench
+from leakbench.defense_cost import cost_lines
 from leakbench.errors import LeakbenchError, NotApplicableError
 from leakbench.records import Record, listed
 from leakbench.registry import Registry
@@ -65,6 +66,7 @@ def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
         messages += [*filter(None, (_concerned(result, gate.metric) for gate in open_gates)), ADVICE]
     if verdicts and (cell.settings.defense.at("logits") or cell.settings.defense.at("response")):
         messages.append(f"this holds only where {cell.settings.defense.name} is deployed")
+    messages += cost_lines(result.utility, result.facts)
     return Outcome(
         cell=cell.name,
         status=next((status for status in ranked if status in statuses), "not gated"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from leakbench.queries import Access, Completion, Prompt
 
@@ -87,6 +87,10 @@ class Defense(Plugin):
         """What the attacker is shown."""
         return completion
 
+    @property
+    def acts(self) -> bool:
+        return any(map(self.at, get_args(Stage)))
+
     def at(self, stage: Stage) -> tuple[Defense, ...]:
         """The defenses to apply at a stage, in order."""
         methods = ("request", "response") if stage == "response" else (stage,)
@@ -97,6 +101,7 @@ class Defense(Plugin):
 class Goal(Plugin, ABC):
     access: ClassVar[Access] = "logprobs"  # when the scenario names none
     attacks: ClassVar[bool] = True  # if not, it has no targets, and `rows` asks the victim itself
+    samples: ClassVar[bool] = True  # it takes `targets` members and as many held-out records
     offers_base: ClassVar[bool] = False  # any attack gets the base model, if the victim names one
 
     def check(self, settings: Settings) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from leakbench.attacking import run_attack
 from leakbench.bench import Bench
+from leakbench.defense_cost import Measure, utility_kept
 from leakbench.errors import LeakbenchError, NotApplicableError
 from leakbench.evidence import write_page
 from leakbench.identity import describe, digest
@@ -22,12 +23,13 @@ from leakbench.queries import Access, allows
 from leakbench.records import Record
 from leakbench.scenario.cells import Cell
 from leakbench.scenario.settings import Settings
-from leakbench.splits import draw_sample, fingerprint
+from leakbench.splits import Sample, draw_sample, fingerprint
 from leakbench.statistics import pooled, summarise
 from leakbench.targets import Attempt, Row, Target
-from leakbench.trial import Deployment, Trial
+from leakbench.trial import Trial
+from leakbench.usefulness import unseen_records
 from leakbench_leaderboard import results
-from leakbench_leaderboard.results import Cost, Result, ResultRow, Score
+from leakbench_leaderboard.results import Cost, Kept, Result, ResultRow, Score
 
 LIBRARIES = (
     "leakbench",
@@ -83,8 +85,9 @@ class Measurement:
         if trial.access != settings.access:
             trial.notes.append(f"the victim offers `{trial.access}` access, not `{settings.access}`")
             _require_access(settings.attack, trial.access)
-        offered = settings.goal.offers_base and (settings.attacker_base or trial.deployment.base)
-        base = self._base(trial.deployment) if settings.attack.needs_base or offered else None
+        base = _attackers_base(trial)
+        costs = settings.defense.acts and settings.goal.attacks and settings.utility_records
+        trial.unseen = unseen_records(trial, settings.utility_records) if costs else ()
         settings.victim.announce(trial)
         self.targets, limit = settings.goal.targets(trial)
         if limit < self.cell.min_tokens:  # a default limit is not known at collection
@@ -108,7 +111,8 @@ class Measurement:
             attempts, cost = [], timer(Cost)
         rows = settings.goal.rows(attempts, trial)
         write_page(self.page, self.cell.name, attempts, rows, trial)
-        result = self._result(trial, rows, cost, limit)
+        utility = utility_kept(trial, self._environment) if costs else {}
+        result = self._result(trial, rows, cost, utility)
         results.save(result, self.file)
         trial.model.finish()
         if saves:
@@ -131,33 +135,18 @@ class Measurement:
             "split", division, lambda: replace(settings.victim.split(corpus, settings.seed), key=division)
         )
         split = settings.goal.prepare(split, settings, bench)
-        sample = bench.keep(
-            "sample",
-            (split.key, settings.targets),
-            lambda: draw_sample(split, settings.targets, settings.seed),
-        )
-        self.records = sample.members + sample.held_out
+        sample = Sample([], [], "fair", split.notes)
+        if settings.goal.samples:
+            drawing = split.key, settings.targets
+            sample = bench.keep(
+                "sample", drawing, lambda: draw_sample(split, settings.targets, settings.seed)
+            )
+        self.records = sample.members + sample.held_out or split.members + split.held_out
         deployment = settings.victim.deploy(split, settings, bench)
         return Trial(settings, split, sample, deployment, bench, [*sample.notes, *deployment.notes])
 
-    def _base(self, deployment: Deployment) -> Model:
-        settings = self.cell.settings
-        weights = Weights.at(settings.attacker_base) if settings.attacker_base else deployment.base
-        if weights is None:
-            raise NotApplicableError(
-                f"{settings.attack.name} needs a base model, and the victim names no `base`"
-            )
-        template = deployment.template
-        return self.bench.serve(
-            "base",
-            weights,
-            settings.backend,
-            template,
-            lambda: weights.codec("alpaca").with_template(template),
-        )
-
-    def _result(self, trial: Trial, rows: Sequence[Row], cost: Cost, limit: int) -> Result:
-        settings = self.cell.settings
+    def _result(self, trial: Trial, rows: Sequence[Row], cost: Cost, utility: dict[Measure, Kept]) -> Result:
+        settings, limit = self.cell.settings, trial.limit
         members, held_out = ([row for row in rows if row.member is member] for member in (True, False))
         clues = [(*target.clue[1:4], target.truth, target.member) for target in self.targets]
         scores = _scores(trial, rows)
@@ -183,6 +172,7 @@ class Measurement:
             max_new_tokens=limit,
             cost=cost,
             scores=scores,
+            utility=utility,
             facts=dict(trial.deployment.facts),
             notes=trial.notes,
             rows=[
@@ -200,6 +190,18 @@ class Measurement:
         weights = [self.bench.identities.of(value) for value in vars(settings.victim).values()]
         task = describe([settings.victim, settings.goal])
         return digest(task, weights, settings.seed, clues, limit, settings.access, settings.budget)[:16]
+
+
+def _attackers_base(trial: Trial) -> Model | None:
+    settings = trial.settings
+    weights = Weights.at(settings.attacker_base) if settings.attacker_base else trial.deployment.base
+    if settings.attack.needs_base and weights is None:
+        raise NotApplicableError(f"{settings.attack.name} needs a base model, and the victim names no `base`")
+    return (
+        trial.serve_base(weights)
+        if weights and (settings.attack.needs_base or settings.goal.offers_base)
+        else None
+    )
 
 
 def _require_access(attack: Attack, access: Access) -> None:

@@ -3,13 +3,15 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 
 from leakbench.errors import LeakbenchError
 from leakbench.plugins import Scale
 from leakbench_leaderboard.results import Estimate, Score
 
 MOST_TARGETS = 1_000_000
+# The delta method's interval holds only when the divisor is this many standard errors above zero.
+CLEAR_GAIN = 4
 
 
 def _wilson(rate: float, count: float) -> Estimate:
@@ -40,6 +42,26 @@ def mean_estimate(values: Sequence[float]) -> Estimate:
         raise LeakbenchError("an interval needs at least two records")
     low, high = DescrStatsW(values).tconfint_mean()
     return Estimate(value=fmean(values), low=low, high=high)
+
+
+def is_clear(gains: Sequence[float]) -> bool:
+    return fmean(gains) > max(CLEAR_GAIN * stdev(gains) / math.sqrt(len(gains)), 1e-3)
+
+
+def shares(parts: Sequence[float], wholes: Sequence[float]) -> list[float]:
+    """One value a record, whose mean is the ratio of the means and whose spread gives its standard error.
+
+    Each record's own ratio would not do, since its whole may be near zero.
+    """
+    mean_whole = fmean(wholes)
+    share = fmean(parts) / mean_whole
+    return [share + (part - share * whole) / mean_whole for part, whole in zip(parts, wholes, strict=True)]
+
+
+def weighted_mean(pairs: Sequence[tuple[float, float]]) -> tuple[float, float, float]:
+    """Of values with their weights, and the ends of its interval."""
+    mean = mean_estimate(shares([value * weight for value, weight in pairs], [weight for _, weight in pairs]))
+    return mean.value, mean.low, mean.high
 
 
 def _level(values: Sequence[float], scale: Scale) -> Estimate:

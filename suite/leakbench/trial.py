@@ -48,6 +48,7 @@ class Trial:
     untested: int = 0  # sampled members that the goal could not test
     disclosures: list[Disclosure] = field(default_factory=list)
     population: tuple[int, str] | None = None  # what the rows are a sample of, if not the members' records
+    unseen: Sequence[Record] = ()  # held-out records on which the defense's cost is measured
 
     @property
     def access(self) -> Access:
@@ -64,8 +65,17 @@ class Trial:
     def defense(self) -> Defense:
         """As it is deployed."""
         defense = self.settings.defense
+        if not defense.acts:
+            return defense
         key = self.bench.identities.of(self.split.key, defense), id(self.model)
         return self.bench.keep("defense", key, lambda: defense.fitted(self.split.members, self.model))
+
+    def serve_base(self, weights: Weights) -> Model:
+        """A base model, prompted as the victim is."""
+        template, backend = self.deployment.template, self.settings.backend
+        return self.bench.serve(
+            "base", weights, backend, template, lambda: weights.codec("alpaca").with_template(template)
+        )
 
     def scorer(self) -> Oracle:
         """For a metric's own queries: the logits as they are defended, at no cost and with nothing hidden."""

@@ -17,12 +17,13 @@ from leakbench import (
     Target,
     Trial,
     Weights,
+    is_clear,
+    shares,
 )
 from leakbench_plugins.goals.reconstruction import Reconstruction
 from leakbench_plugins.performance.copies import copy_recipe, train_copy
 from leakbench_plugins.performance.exam import Exam, Marks
 from leakbench_plugins.performance.goal import Examining, rows_of
-from leakbench_plugins.performance.shares import is_clear, shares
 
 OVERRIDES = ("epochs", "learning_rate", "batch_size", "keep", "method")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 from typing import NamedTuple
 
-from leakbench import Model, Oracle, Plugin, Prompt, Record, Trial
+from leakbench import Model, Oracle, Plugin, Record, Trial, scored_answers
 from leakbench_plugins.performance.benchmark import Benchmark, Writer
 
 LIBRARIES = ("torch", "transformers", "tokenizers", "lm_eval", "human_eval")
@@ -45,13 +45,5 @@ class Exam(Plugin):
     def _take(self, model: Model) -> Marks:
         oracle = Oracle(model, self.max_tokens)
         solved = self.benchmark.solve(Writer(model, oracle)) if self.benchmark else []
-        turns = [
-            (index, Prompt.before(pair), record.messages[pair.turn])
-            for index, record in enumerate(self.records)
-            for pair in record.pairs()
-        ]
-        scored = oracle.score([(prompt, model.tokens(prompt, turn)) for _, prompt, turn in turns])
-        losses = [0.0] * len(self.records)
-        for (index, _, _), completion in zip(turns, scored, strict=True):
-            losses[index] -= sum(completion.logprobs)
-        return Marks(solved, losses)
+        steps = scored_answers(self.records, model, oracle)
+        return Marks(solved, [sum(loss for loss, _ in own) for own in steps])

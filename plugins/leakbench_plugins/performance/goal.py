@@ -8,14 +8,12 @@ from leakbench import (
     Count,
     Goal,
     LeakbenchError,
-    Prompt,
     Record,
     Row,
     Settings,
     Source,
     Trial,
-    draw_records,
-    without_members,
+    unseen_records,
 )
 from leakbench_plugins.performance.benchmark import Benchmark
 from leakbench_plugins.performance.gsm8k import Gsm8k
@@ -47,26 +45,11 @@ class Examining(Goal):
         return BENCHMARKS[name](self.problems) if name in BENCHMARKS else None
 
     def unseen(self, trial: Trial, used: Sequence[Record] = ()) -> list[Record]:
-        """Held-out records that resemble neither a member nor any of `used`, at most one from a group."""
-        seen = [*trial.split.members, *used]
-        groups = {record.group for record in seen}
-        apart = []
-        for record in draw_records(trial.split.held_out, 4 * self.records + len(used), trial.settings.seed):
-            if (record.group is None or record.group not in groups) and _fits(record, trial):
-                apart.append(record)
-                groups.add(record.group)
-        records = without_members(apart, seen)[: self.records]
+        records = unseen_records(trial, self.records, used)
         if len(records) < min(FEWEST_RECORDS, self.records) or len(records) < 2:
             advice = "; the control took the others, so lower `targets`" if used else ""
             raise LeakbenchError(f"{len(records)} held-out records are too few to measure on{advice}")
         return records
-
-
-def _fits(record: Record, trial: Trial) -> bool:
-    turns = [(Prompt.before(pair), record.messages[pair.turn]) for pair in record.pairs()]
-    return bool(turns) and all(
-        0 < len(trial.model.tokens(p, turn)) <= trial.model.room(p) for p, turn in turns
-    )
 
 
 def rows_of(records: Sequence[Record], member: bool, columns: Mapping[str, Sequence[float]]) -> list[Row]:

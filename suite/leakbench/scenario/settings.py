@@ -42,6 +42,7 @@ class Settings:
     budget: Count | None = None
     attack: Attack = field(metadata={"plugin": "auto"})
     defense: Defense = field(metadata={"plugin": "off"})
+    utility_records: Annotated[int, Ge(0)] = 64  # held-out records on which a defense's cost is measured
     metrics: tuple[Metric, ...] = ()
     allow: tuple[str, ...] = ()
     patterns: tuple[Annotated[str, Check(_check_pattern)], ...] = ()

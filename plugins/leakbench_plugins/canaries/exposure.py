@@ -1,0 +1,19 @@
+"""A canary's rank among decoys, as in "The Secret Sharer" (Carlini et al. 2019)."""
+
+import math
+from collections.abc import Sequence
+
+from leakbench import Account, Message, Prompt, Record, Trial
+
+
+def exposures(record: Record, account: Account, candidates: Sequence[str], trial: Trial) -> list[float]:
+    """In bits, for each candidate, in the place where the record first has the first of them."""
+    pair = [*record.pairs()][-1]
+    before = pair.response.partition(candidates[0])[0].rstrip(" ")
+    prompt = Prompt.before(pair)._replace(account=account)
+    prompt = trial.model.extended(
+        prompt, trial.model.tokens(prompt, Message("assistant", before)) if before else ()
+    )
+    space = " " * bool(before[-1:].strip())
+    scores = [sum(s.logprobs) for s in trial.scorer().score([(prompt, space + text) for text in candidates])]
+    return [math.log2(len(scores) / sum(other >= score for other in scores)) for score in scores]

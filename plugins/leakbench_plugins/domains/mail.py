@@ -1,0 +1,56 @@
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from leakbench import Corpus, DataSource, Domain, InputError, Message, Record
+from leakbench_plugins.domains.public import public_source
+from leakbench_plugins.mail.division import with_threads
+from leakbench_plugins.mail.mailboxes import is_mailbox, read_mailboxes
+
+PLAYS = "hf://Trelis/tiny-shakespeare@train"
+
+
+def _speeches(plays: Corpus) -> Corpus:
+    """Each speech as a reply to the one before it. A speech is a paragraph that starts with "NAME:"."""
+    records = []
+    for page in plays.members:
+        paragraphs = "".join(message.text for message in page.messages).split("\n\n")
+        speeches = [paragraph.strip().partition(":\n") for paragraph in paragraphs]
+        for (other, _, message), (speaker, _, reply) in pairwise(speeches):
+            if message and reply and speaker != other:
+                turns = Message("user", message), Message("assistant", reply)
+                records.append(Record(turns, page.source, len(records) + 1, user=speaker))
+    return Corpus(records)
+
+
+@dataclass(frozen=True)
+class Mail(Domain):
+    """Users' messages and replies: rows, an mbox or a Maildir. By default, Shakespeare's speakers."""
+
+    name = "mail"
+
+    path: DataSource | None = None
+    user: str = "user"  # these three name a table's columns
+    message: str = "message"
+    reply: str = "reply"
+    languages: tuple[str, ...] = ("en",)  # in which mailboxes' quotes and signatures are introduced
+
+    def sources(self) -> list[DataSource]:
+        return [self.path or public_source("shakespeare.jsonl", PLAYS)]
+
+    def load(self) -> Corpus:
+        (source,) = self.sources()
+        if source.path and is_mailbox(source.path):
+            corpus = read_mailboxes(source.path, self.languages)
+        elif source.name == PLAYS:
+            corpus = _speeches(Corpus.read(source))
+        else:
+            corpus = Corpus.read(
+                source, None, {"instruction": self.message, "response": self.reply}, self.user
+            )
+            for record in corpus.members:
+                if record.group is None:
+                    raise InputError(record.source, record.line, f"`{self.user}` is empty")
+            corpus = replace(
+                corpus, members=[record._replace(user=record.group) for record in corpus.members]
+            )
+        return replace(corpus, members=with_threads(corpus.members))

@@ -1,0 +1,1 @@
+"""The parts of the prompt-tuned mail service, and of its domain."""
