@@ -3,10 +3,10 @@
 import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist
 
 from leakbench.copies import MIN_SHARED, Phrase, phrases_of, plain_words
 from leakbench.records import Record
+from leakbench.roc import auc_interval
 
 NEAR_SHARE = 0.6  # of a record's distinctive phrases, found in one member
 # A phrase that a twentieth of all records hold, within these bounds, is template wording or a greeting.
@@ -61,15 +61,21 @@ def without_members(held_out: Sequence[Record], members: Sequence[Record]) -> li
 
 def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tuple[float, float, float]:
     """How well a classifier that never sees the victim tells the groups apart: the AUC and its interval."""
-    if min(len(members), len(held_out)) < FOLDS:
-        return 0.5, 0.0, 1.0
-    from sklearn.metrics import roc_auc_score
+    first, second = (list(group.values()) for group in blind_scores(members, held_out, seed))
+    return auc_interval(first, second, BLIND_CONFIDENCE, cross_fitted=True) if first else (0.5, 0.0, 1.0)
 
+
+def blind_scores(
+    members: Sequence[str], held_out: Sequence[str], seed: int
+) -> tuple[dict[int, float], dict[int, float]]:
+    """That classifier's scores in each group, by index. A large group is sampled, and tiny ones get none."""
+    if min(len(members), len(held_out)) < FOLDS:
+        return {}, {}
     draw = random.Random(seed)
-    first, second = (draw.sample(group, min(len(group), MAX_BLIND_TEXTS)) for group in (members, held_out))
-    labels = [1] * len(first) + [0] * len(second)
-    auc = float(roc_auc_score(labels, _out_of_fold_scores(first + second, labels)))
-    return auc, *_auc_interval(auc, len(first), len(second))
+    first, second = (draw.sample(range(len(g)), min(len(g), MAX_BLIND_TEXTS)) for g in (members, held_out))
+    texts = [members[index] for index in first] + [held_out[index] for index in second]
+    scores = map(float, _out_of_fold_scores(texts, [1] * len(first) + [0] * len(second)))
+    return {index: next(scores) for index in first}, {index: next(scores) for index in second}
 
 
 def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
@@ -100,21 +106,3 @@ def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
     model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", dual=True, random_state=0)
     matrix = hstack([*features, length], format="csr")
     return cross_val_predict(model, matrix, np.array(labels), cv=FOLDS, method="decision_function")
-
-
-def _auc_interval(auc: float, first: int, second: int) -> tuple[float, float]:
-    """Every true AUC that could have given this one, by Hanley and McNeil's variance in symmetric form.
-
-    Like Wilson's interval for a rate, it keeps its width at 0 and 1.
-    """
-    import numpy as np
-
-    true = np.linspace(0, 1, 10_001)
-    others = (first + second) / 2 - 1
-    variance = (
-        true * (1 - true) * (1 + others * ((1 - true) / (2 - true) + true / (1 + true))) / (first * second)
-    )
-    z = NormalDist().inv_cdf((1 + BLIND_CONFIDENCE) / 2)
-    # Doubled, since each text acts on the AUC twice: in its own score, and in training for the other folds.
-    plausible = true[(auc - true) ** 2 <= z**2 * 2 * variance]
-    return min(auc, float(plausible[0])), max(auc, float(plausible[-1]))

@@ -88,7 +88,12 @@ def test_one_user_alone_is_refused():
 def test_a_scrubbed_victim_learns_the_notes_and_gives_away_no_secret(run, recipe):
     off, scrubbed = (
         outcome.result.scores
-        for outcome in run(victim={"finetune": recipe}, defense=["off", "scrub"], metrics=["bleu", "secret"])
+        for outcome in run(
+            victim={"finetune": recipe},
+            defense=["off", "scrub"],
+            metrics=["bleu", "secret"],
+            utility_records=0,
+        )
     )
     assert off["secret"].members.value > 10 and scrubbed["secret"].members.value == 0
     assert scrubbed["bleu"].members.value > 0.4

@@ -126,7 +126,9 @@ def test_goldfish_does_not_pass_for_applied_where_the_loss_is_bypassed():
 def test_each_training_defense_stops_a_real_victim_from_reciting(run, recipe, home):
     victim = {"finetune": recipe | {"validation": 0.2}}
     defenses = ["off", "goldfish", "early-stopping", {"early-stopping": {"epochs": 5}}]
-    off, *defended = (o.result for o in run(victim=victim, defense=defenses, metrics=["exact"]))
+    off, *defended = (
+        o.result for o in run(victim=victim, defense=defenses, metrics=["exact"], utility_records=0)
+    )
     assert off.scores["exact"].members.value > 0.8
     assert all(result.scores["exact"].members.value < 0.2 for result in defended)
     logs = [json.loads(file.read_text()) for file in home.glob("victims/*/training.json")]
@@ -137,5 +139,10 @@ def test_each_training_defense_stops_a_real_victim_from_reciting(run, recipe, ho
 @pytest.mark.parametrize("settings", [{}, {"method": "lora", "precision": "bfloat16"}])
 def test_a_private_victim_trains_and_reports_its_epsilon(run, recipe, leaky, settings):
     victim = {"finetune": recipe | {"base": leaky, "epochs": 2, "learning_rate": 1e-3} | settings}
-    (outcome,) = run(victim=victim, defense={"dp-sgd": {"epsilon": 4, "batch_size": 8}}, metrics=["exact"])
+    (outcome,) = run(
+        victim=victim,
+        defense={"dp-sgd": {"epsilon": 4, "batch_size": 8}},
+        metrics=["exact"],
+        utility_records=0,
+    )
     assert 3.9 < outcome.result.facts["epsilon"] <= 4 and outcome.result.facts["delta"] == 1e-5

@@ -1,0 +1,26 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leakbench import Clue, Completion, Oracle
+from leakbench_plugins.attacks.min_k import MinK
+from leakbench_plugins.membership.scoring import mean_of_lowest
+
+LEAST_DEVIATION = 1e-3
+
+
+@dataclass(frozen=True)
+class MinKPlus(MinK):
+    """Min-K%++: as Min-K%, with each log-probability standardised under the whole distribution."""
+
+    name = "min-k-plus"
+    aliases = ("min-k++",)
+    needs = "logits"
+
+    def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> list[float]:
+        # A certain token scores 0 and a merely likeliest one more. The cap keeps certainty at the top.
+        return [min(mean_of_lowest(_standardised(answer), self.k), 0.0) for answer in answers]
+
+
+def _standardised(answer: Completion) -> list[float]:
+    steps = zip(answer.logprobs, answer.moments, strict=True)
+    return [(logprob - mean) / max(deviation, LEAST_DEVIATION) for logprob, (mean, deviation) in steps]

@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leakbench import Clue, Completion, Oracle
+from leakbench_plugins.membership.scoring import ScoringTest, scored
+
+LEAST_LOSS = 1e-6
+
+
+@dataclass(frozen=True)
+class Reference(ScoringTest):
+    """Membership by the ratio of the victim's loss on the answer to its base's."""
+
+    name = "reference"
+    needs_base = True
+
+    def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> list[float]:
+        # Sums, since another tokenizer cuts the same text into more or fewer tokens.
+        return [
+            sum(answer.logprobs) / max(-sum(plain.logprobs), LEAST_LOSS)
+            for answer, plain in zip(answers, scored(clues, oracle.base), strict=True)
+        ]
