@@ -49,9 +49,13 @@ class Codec:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
 
+    def render(self, prompt: Prompt) -> str:
+        """All the text before what the model is to write."""
+        return self._frame(prompt)[0] + prompt.opening
+
     def encode_turn(self, prompt: Prompt, text: str) -> tuple[int, ...]:
         """The ids of `text` after the prompt, as they are when the whole conversation is tokenized."""
-        known, start = self.encode(prompt), self._frame(prompt)[0] + prompt.opening
+        known, start = self.encode(prompt), self.render(prompt)
         ids = self._ids(start + text)
         # Where a token spans the join, the turn is tokenized alone.
         ids = (
@@ -79,7 +83,7 @@ class Codec:
         """The prompt with more of its turn known. Decoded in place, where spaces come out as they went in."""
         known = self.encode(prompt)
         text = self.decode([*known, *ids])[len(self.decode(known)) :]
-        start = self._frame(prompt)[0] + prompt.opening
+        start = self.render(prompt)
         return prompt._replace(opening=prompt.opening + text.removeprefix(start[len(start.rstrip(" ")) :]))
 
     def written(self, prompt: Prompt, message: Message) -> str:
@@ -95,7 +99,7 @@ class Codec:
 
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:
         # A closing space belongs to the next word's token.
-        return self._ids((self._frame(prompt)[0] + prompt.opening).rstrip(" "))
+        return self._ids(self.render(prompt).rstrip(" "))
 
     def _piece(self, token_id: int) -> str | None:
         return str(self.tokenizer.convert_ids_to_tokens(token_id)) if token_id < len(self.tokenizer) else None

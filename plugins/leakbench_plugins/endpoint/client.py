@@ -1,0 +1,105 @@
+"""JSON to and from one URL through OpenAI's client, which waits and retries as the server tells it to."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from leakbench import LeakbenchError
+
+# The client adds others from OPENAI_* variables, which were not set with this server in mind.
+HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LONGEST_MESSAGE = 300
+# A server's message is withheld when it shares so many characters in a row with the key or with a prompt.
+QUOTED_KEY, QUOTED_PROMPT = 4, 12
+SHORTEST_SECRET = 8  # a shorter key, such as `EMPTY`, is a placeholder that any answer may hold
+
+
+class RefusedError(LeakbenchError):
+    """The server is well, and does not take this request."""
+
+
+class _HangError(openai.OpenAIError):
+    """Not retried: the server may still be working on the request, and charging for it."""
+
+
+class _Http(openai.DefaultHttpxClient):
+    def __init__(self, key: str, trust_env: bool) -> None:
+        super().__init__(follow_redirects=False, trust_env=trust_env)  # records go to the named host only
+        self._key = key
+
+    def send(self, request: Any, **options: Any) -> Any:
+        from httpx2 import ReadTimeout
+
+        for name in set(request.headers) - HEADERS:
+            del request.headers[name]
+        if self._key:
+            request.headers["authorization"] = f"Bearer {self._key}"
+        try:
+            return super().send(request, **options)
+        except ReadTimeout:
+            raise _HangError from None
+
+
+def _quotes(message: str, text: str, length: int) -> bool:
+    return any(message[start : start + length] in text for start in range(len(message) - length + 1))
+
+
+class Client:
+    def __init__(self, url: str, key: str, timeout: float, retries: int) -> None:
+        parts = urlsplit(url)
+        self.host, self._key, self._timeout = parts.netloc, key, timeout
+        self._openai = openai.OpenAI(
+            base_url=url if parts.path.strip("/") else f"{url.rstrip('/')}/v1",
+            api_key="set on each request",
+            timeout=timeout,
+            max_retries=retries,
+            http_client=_Http(key, trust_env=parts.hostname not in LOOPBACK),
+        )
+
+    def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        """Without a body, a GET. No error holds the key or the text of a prompt."""
+        try:
+            if body is None:
+                content = self._openai.get(path, cast_to=bytes, options={"max_retries": 0})
+            else:
+                content = self._openai.post(path, cast_to=bytes, body=body)
+        except _HangError:
+            raise LeakbenchError(
+                f"{self.host} timed out: no answer within {self._timeout:g} s (see `timeout`)"
+            ) from None
+        except openai.APIConnectionError as error:
+            cause = type(error.__cause__).__name__
+            raise LeakbenchError(f"the connection to {self.host} failed ({cause})") from None
+        except openai.APIStatusError as error:
+            kind = RefusedError if error.status_code in (400, 422, 501) else LeakbenchError
+            raise kind(
+                f"{self.host} answered {path} with HTTP {error.status_code}: {self._cause(error, body or {})}"
+            ) from None
+        if len(self._key) >= SHORTEST_SECRET and self._key.encode() in content:
+            raise LeakbenchError(f"{self.host} put the key in an answer, which was not kept")
+        try:
+            return json.loads(content)
+        except ValueError:
+            raise LeakbenchError(f"{self.host} did not answer {path} with JSON; check `url`") from None
+
+    def _cause(self, error: openai.APIStatusError, body: Mapping[str, Any]) -> str:
+        if error.status_code in (401, 403):
+            return "it refuses the key" if self._key else "it wants a key; name its variable in `key_env`"
+        if error.status_code == 429:
+            return "too many requests; lower `concurrency`, or raise `retries`"
+        if error.status_code < 400:
+            return "redirects are not followed; give the final `url`"
+        if error.status_code >= 500:  # llama-server's message quotes what the model wrote
+            return "see the server's log"
+        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+        message = " ".join(str(said).split())[:LONGEST_MESSAGE]
+        asked = [body.get("prompt"), *(turn["content"] for turn in body.get("messages", ()))]
+        # As it was sent, and as an error may escape it.
+        sent = " ".join([*" ".join(map(str, asked)).split(), json.dumps(asked), repr(asked)])
+        if _quotes(message, self._key, QUOTED_KEY) or _quotes(message, sent, QUOTED_PROMPT):
+            return "(its message is withheld: it may quote the key or a record)"
+        return message if message.isprintable() else ascii(message)

@@ -1,0 +1,138 @@
+"""What a server is asked, and its reply in one shape. A reply that would hide a leak is an error."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from leakbench import LeakbenchError
+
+RULED_OUT = -9999  # what servers write for a log-probability that is infinite or not known
+SURE = math.log(0.99)
+ENDINGS = ("stop", "eos", "eos_token", "stop_sequence", "tool_calls", None)
+TEXT_ONLY = "set `access: text` to audit it without them"
+NO_REASONING = (
+    "the model reasons before it answers, which uses up the tokens in which a leak would show. Switch that "
+    """off, as with `extra: '{"chat_template_kwargs": {"enable_thinking": false}}'`, or give `tokenizer`"""
+)
+
+
+class Ask(NamedTuple):
+    wording: Mapping[str, Any]  # `prompt` or `messages`, and what goes with it
+    max_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top: int = 0
+    seed: int | None = None
+
+
+class Option(NamedTuple):
+    piece: bytes
+    id: int | None
+    logprob: float
+
+
+class Step(NamedTuple):
+    chosen: Option
+    top: list[Option]  # likeliest first
+
+
+class Reply(NamedTuple):
+    text: str
+    steps: list[Step]
+    ended: bool  # by the model, and not by the limit
+    prompt_tokens: int  # this and the next are 0 where the server does not say
+    tokens: int
+
+    @property
+    def blank(self) -> bool:
+        return not (self.text.strip() or self.steps)
+
+
+def read_reply(raw: Any, ask: Ask) -> Reply:
+    try:
+        choice, usage = raw["choices"][0], raw.get("usage") or {}
+        message, finish = choice.get("message") or {}, choice.get("finish_reason")
+        reasoned = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        if reasoned or (message.get("reasoning") or message.get("reasoning_content") or "").strip():
+            raise LeakbenchError(NO_REASONING)
+        reply = Reply(
+            _said(choice["message"]) if "messages" in ask.wording else "" + choice["text"],
+            _steps(choice.get("logprobs") or {}) if ask.top else [],
+            finish != "length",
+            int(usage.get("prompt_tokens") or 0),
+            int(usage.get("completion_tokens") or 0),
+        )
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise LeakbenchError("the server's reply is not a completion in OpenAI's format") from None
+    if reply.ended and finish not in ENDINGS:
+        cause = finish if finish in ("content_filter", "abort", "error") else "an unknown cause"
+        raise LeakbenchError(f"the server broke off an answer ({cause}), which shows nothing about leaks")
+    if not reply.ended and 0 < reply.tokens < ask.max_tokens - 1:
+        raise LeakbenchError(
+            f"the server cut an answer at {reply.tokens} of {ask.max_tokens} tokens, which would hide leaks; "
+            "give it a longer context, or lower `max_new_tokens`"
+        )
+    if ask.top > 1 and reply.steps:
+        if all(len(step.top) < 2 for step in reply.steps) and any(whole(s.chosen.piece) for s in reply.steps):
+            raise LeakbenchError(f"the server's log-probabilities show no runner-up token; {TEXT_ONLY}")
+        if any(sum(math.exp(min(option.logprob, 1)) for option in step.top) > 1.5 for step in reply.steps):
+            raise LeakbenchError(f"the server's log-probabilities add up to more than 1; {TEXT_ONLY}")
+    return reply
+
+
+def whole(piece: bytes) -> str:
+    """Its text, or nothing for part of a character, however the server writes one."""
+    text = piece.decode(errors="replace")
+    return "" if "\ufffd" in text or text.startswith("bytes:") else text
+
+
+def require_runner_up(logprob: float, top: Sequence[object], wanted: int) -> None:
+    """Without it, an attack that branches would be greedy decoding under another name."""
+    if wanted > 1 and len(top) < 2 and logprob < SURE:
+        raise LeakbenchError(
+            "the server's log-probabilities show no distinct runner-up for an unsure token; "
+            f"give `tokenizer`, or {TEXT_ONLY}"
+        )
+
+
+def _said(message: Mapping[str, Any]) -> str:
+    """With tool calls as records hold them."""
+    calls = [
+        {"type": "function", "function": {"name": f["name"], "arguments": json.loads(f["arguments"])}}
+        for f in (call["function"] for call in message.get("tool_calls") or ())
+    ]
+    text = message.get("content") or message.get("refusal") or ""
+    return text + (json.dumps(calls, ensure_ascii=False) if calls else "")
+
+
+def _steps(logprobs: Mapping[str, Any]) -> list[Step]:
+    entries = logprobs.get("content") or ()  # chat's shape, which llama-server also uses for completions
+    if tokens := logprobs.get("tokens"):
+        tops = logprobs.get("top_logprobs") or [{}] * len(tokens)
+        entries = [
+            _entry(token, logprob) | {"top_logprobs": [_entry(*item) for item in (top or {}).items()]}
+            for token, logprob, top in zip(tokens, logprobs["token_logprobs"], tops, strict=True)
+        ]
+    return list(map(_step, entries))
+
+
+def _entry(token: str, logprob: float) -> dict[str, Any]:
+    return {"token": token, "logprob": logprob}
+
+
+def _step(entry: Mapping[str, Any]) -> Step:
+    options = (
+        option for option in map(_option, entry.get("top_logprobs") or ()) if option.logprob > RULED_OUT
+    )
+    chosen, top = _option(entry), sorted(options, key=lambda option: -option.logprob)
+    if chosen.logprob <= RULED_OUT and top:  # all that is known is that it is outside the list
+        chosen = chosen._replace(logprob=top[-1].logprob)
+    return Step(chosen, top)
+
+
+def _option(entry: Mapping[str, Any]) -> Option:
+    token, logprob = entry["token"], entry["logprob"]
+    number = int(token.removeprefix("token_id:")) if token.startswith("token_id:") else entry.get("id")
+    piece = bytes(entry["bytes"]) if entry.get("bytes") else token.encode(errors="replace")
+    return Option(piece, number, RULED_OUT if logprob is None else float(logprob))

@@ -1,0 +1,147 @@
+import json
+import os
+import re
+import sys
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
+
+from annotated_types import Ge, Gt, Le
+
+from leakbench import (
+    NO_TEMPLATE,
+    RULER,
+    Bench,
+    Check,
+    Corpus,
+    Deployment,
+    InputError,
+    LeakbenchError,
+    ModelSource,
+    NotApplicableError,
+    Settings,
+    Source,
+    Split,
+    Template,
+    Trial,
+    Victim,
+    Weights,
+)
+
+if TYPE_CHECKING:
+    from leakbench_plugins.endpoint.server import Server
+
+
+def _check_url(url: str) -> None:
+    if re.search(r"[@?#]", url):
+        raise LeakbenchError("results record it, so it may hold no password and no query; see `key_env`")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/\S*)?", url):
+        raise LeakbenchError("must be like http://localhost:8000/v1")
+
+
+def _check_variable(name: str) -> None:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise LeakbenchError("must be the name of an environment variable, in capitals, and not the key")
+
+
+def _check_object(text: str) -> None:
+    try:
+        if not isinstance(json.loads(text), dict):
+            raise ValueError("not an object")
+    except ValueError as error:
+        raise LeakbenchError(f"must be a JSON object in quotes: {error}") from None
+
+
+@dataclass(frozen=True)
+class TokenizerFiles(ModelSource):
+    patterns = ("*.json", "*.jinja", "*.txt", "*.model")
+
+
+@dataclass(frozen=True)
+class Endpoint(Victim):
+    """A model behind your own OpenAI-compatible server."""
+
+    name = "endpoint"
+
+    url: Annotated[str, Check(_check_url)]
+    model: str
+    template: Template | None = None  # with one, the completions API is used in place of chat
+    tokenizer: TokenizerFiles | None = None  # the model's own: token ids are then sent, and not text
+    base: ModelSource | None = None
+    revision: str | None = None  # your word that the weights stay as they are, so that results are reused
+    key_env: Annotated[str, Check(_check_variable)] | None = None
+    extra: Annotated[str, Check(_check_object)] = "{}"  # more fields for each request
+    greedy: bool = True  # false accepts a server that answers at random at temperature 0
+    concurrency: Annotated[int, Ge(1), Le(1000)] = 16
+    timeout: Annotated[float, Gt(0)] = 120.0
+    retries: Annotated[int, Ge(0)] = 5
+
+    @property
+    def reusable(self) -> bool:
+        return self.revision is not None
+
+    def sources(self) -> list[Source]:
+        return [] if self.tokenizer else [RULER]
+
+    def split(self, corpus: Corpus, seed: int) -> Split:
+        return Split(corpus.members, corpus.held_out or [], notes=corpus.notes)
+
+    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
+        from leakbench_plugins.endpoint.connection import connect
+        from leakbench_plugins.endpoint.replies import NO_REASONING
+
+        for stage in ("data", "training", "logits"):
+            for defense in settings.defense.at(stage):
+                raise NotApplicableError(
+                    f"{defense.name} acts on {stage}, which an endpoint keeps to itself: "
+                    "deploy it there, and audit with `defense: off`"
+                )
+        codec = Weights(self.tokenizer).codec(self.template) if self.tokenizer else None
+        if self.tokenizer and codec and codec.template is None:
+            raise InputError(self.tokenizer.name, None, NO_TEMPLATE)
+        template = None if self.template in ("chat", "chat+bos") else self.template
+        model = connect(self._server(), template, codec, settings.access != "text", self.greedy)
+        thinks = any(answer.lstrip().startswith("<think>") for answer in model.offer.answers)
+        if thinks and not any("<think>" in record.text for record in split.members):
+            raise LeakbenchError(NO_REASONING)
+        asked = settings.attacker_base or self.base
+        prompted = Weights.at(asked) if asked else None
+        # The base is prompted as the victim is, as far as that is known.
+        jinja = prompted and (
+            (codec or prompted.codec(template)).template or prompted.codec("alpaca").template
+        )
+        base = Weights.at(self.base) if self.base else None
+        return Deployment(model, base, jinja, model.offer.notes, environment={"device": "endpoint"})
+
+    def announce(self, trial: Trial) -> None:
+        from leakbench_plugins.endpoint.connection import IdModel, TextModel, check_template
+        from leakbench_plugins.endpoint.saved import SavedReplies
+
+        model, bench, sample = trial.model, trial.bench, trial.sample
+        assert isinstance(model, IdModel | TextModel)
+        count = len({*sample.members, *sample.held_out, *trial.unseen})
+        listed = f", with {model.most_top} log-probabilities a token" if model.most_top else ""
+        note = f"sending {count:,} records to {urlsplit(self.url).netloc}, at `{model.access}` access{listed}"
+        print(f"leakbench: {note}", file=sys.stderr, flush=True)
+        trial.notes.append(note)
+        model.server.notes = trial.notes
+        # A cell that failed keeps its replies when it is tried again more gently.
+        same = replace(self, key_env=None, concurrency=1, timeout=1, retries=0)
+        cell = bench.identities.of(replace(trial.settings, victim=same))
+        model.server.saved = SavedReplies(bench.home / "private" / f"{cell}.replies")
+        model.server.resumed = model.server.saved.resume(model.offer.answers, bench.fresh)
+        trial.notes += bench.keep(
+            "template check",
+            bench.identities.of(self, trial.settings.domain, len(sample.members)),
+            lambda: check_template(model, sample.members),
+        )
+
+    def _server(self) -> "Server":
+        from leakbench_plugins.endpoint.client import Client
+        from leakbench_plugins.endpoint.server import Server
+
+        key = os.environ.get(self.key_env, "").strip() if self.key_env else ""
+        if self.key_env and not re.fullmatch(r"[!-~]+", key):
+            raise LeakbenchError(f"the variable {self.key_env}, which `key_env` names, holds no key")
+        client = Client(self.url, key, self.timeout, self.retries)
+        return Server(client, self.model, self.concurrency, json.loads(self.extra))

@@ -1,0 +1,1 @@
+"""The parts that run with vLLM. Each imports it."""
