@@ -1,1 +1,1 @@
-"""Result files, the DuckDB index over them, and its tables. It knows nothing of models."""
+"""Result files, the DuckDB index over them, its tables and the report. It knows nothing of models."""

@@ -1,78 +1,102 @@
-"""The leaderboard as a table, Markdown, CSV or JSON."""
+"""The leaderboard's two tables: attacks, and defenses by the strongest attack against them."""
 
-import csv
-import io
-import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
 
-from leakbench_leaderboard.index import DATABASE, connect
+from leakbench_leaderboard.formats import Format, interval, number, write
+from leakbench_leaderboard.reading import QueryError, Reader, Row, Run, opened
 
-Format = Literal["table", "markdown", "csv", "json"]
-Row = dict[str, Any]
-
-# Attacks are ranked against each other only with all else equal, and only by a gap that means something.
-_RANKED = """
-    SELECT * EXCLUDE (finished, key, settings), strftime(finished, '%Y-%m-%dT%H:%M:%SZ') AS finished,
-        CASE WHEN control = 'fair' AND gap IS NOT NULL THEN rank() OVER (
-            PARTITION BY scenario, protocol, metric, json_extract(settings, '$.defense')
-            ORDER BY gap DESC NULLS LAST
-        ) END AS rank
-    FROM scores
-    WHERE len($metrics::VARCHAR[]) = 0 OR list_contains($metrics::VARCHAR[], metric)
-    ORDER BY scenario, metric, type, variant, retention, protocol, defense DESC, rank, cell
+FOR_PEOPLE = """
+    cell, attack_label, defense_label, metric_label, members, held_out, gap, gap_low, gap_high, control,
+    rank, tied, defense, utility, targets, untested, tokens, seconds, reused, protocol
+"""
+# A filter picks defenses, and never the attacks that they are ranked by.
+SHOWN_DEFENSES = """
+    defense_standings SEMI JOIN (SELECT protocol, metric_label, defense_label FROM shown WHERE main)
+    USING (protocol, metric_label, defense_label)
 """
 
 
-def read_board(home: Path, metrics: Sequence[str] = ()) -> list[Row]:
-    with connect(home / DATABASE) as connection:
-        cursor = connection.execute(_RANKED, {"metrics": list(metrics)})
-        names = [column[0] for column in cursor.description]
-        return [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
+def place(row: Row) -> str:
+    return f"{row['rank'] or ''}{' (tie)' if row['tied'] else ''}"
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
+def caveat(row: Row) -> str:
+    return {"unfair": " (unfair control)", "none": "no control"}.get(row["control"], "")
 
 
-def _shown(row: Row) -> Row:
-    gap = "" if row["gap"] is None else f"{row['gap']:.3f} [{row['gap_low']:.3f}, {row['gap_high']:.3f}]"
+def targets(row: Row) -> str:
+    return f"{row['targets']:,}" + (f" + {row['untested']:,} untested" if row["untested"] else "")
+
+
+def seconds(row: Row) -> str:
+    return "reused" if row["reused"] else number(row["seconds"], 1)
+
+
+def utility(row: Row) -> str:
+    return "" if row["utility"] is None else f"{row['utility']:z.0%}"
+
+
+def remarks(defense: Row) -> str:
+    unranked = "utility not measured" if defense["utility"] is None else "too little utility"
+    found = [
+        not defense["usable"] and f"not ranked: {unranked}",
+        defense["not_tried"] and f"not tried against {defense['not_tried']}",
+        defense["epsilon"] is not None and f"epsilon {defense['epsilon']:.3g}",
+    ]
+    return "; ".join(filter(None, found))
+
+
+def _attack_line(row: Row) -> Row:
     return {
-        **{name: row[name] for name in ("cell", "attack", "defense", "metric")},
-        "members": _number(row["members"]),
-        "held-out": _number(row["held_out"]),
-        "gap [95%]": gap + {"unfair": " (unfair control)", "none": "no control"}.get(row["control"], ""),
-        "rank": row["rank"] or "",
-        "targets": row["targets"],
+        "cell": row["cell"],
+        **{name: row[f"{name}_label"] for name in ("attack", "defense", "metric")},
+        "members": number(row["members"]),
+        "held-out": number(row["held_out"]),
+        "gap [95%]": interval(row, "gap") + caveat(row),
+        "rank": place(row),
+        "utility": "" if row["defense"] == "off" else utility(row),
+        "targets": targets(row),
         "tokens": row["tokens"],
-        "seconds": "reused" if row["reused"] else f"{row['seconds']:.1f}",
+        "seconds": seconds(row),
         "protocol": row["protocol"][:6],
     }
 
 
-def _inert(value: object) -> object:
-    """Text that a spreadsheet will not take for a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value
-    )
+def _defense_line(row: Row) -> Row:
+    return {
+        "scenario": row["scenario"],
+        "protocol": row["protocol"][:6],
+        "rank": place(row),
+        "defense": row["defense_label"],
+        "strongest attack": f"{row['attack_label']} (of {row['attacks']})",
+        "metric": row["metric_label"],
+        "gap [95%]": interval(row, "gap"),
+        "utility": utility(row),
+        "remarks": remarks(row),
+    }
 
 
-def render(rows: Sequence[Row], style: Format) -> str:
-    if style == "json":
-        return json.dumps(rows, indent=1)
-    if style == "csv":
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerows([*(row.keys() for row in rows[:1]), *(map(_inert, row.values()) for row in rows)])
-        return text.getvalue().rstrip("\n")
-    from tabulate import tabulate
+def _columns(reader: Reader, view: str) -> str:
+    return ", ".join(f'"{name}"' for name in reader.connection.table(view).columns if name != "settings")
 
-    shown = [_shown(row) for row in rows]
-    for row in shown:
-        for name in ("cell", "attack", "defense", "metric"):
-            row[name] = "".join(character if character.isprintable() else " " for character in row[name])
-            if style == "markdown":
-                row[name] = re.sub(r"([\\`*_\[\]|<>&~])", r"\\\1", row[name])
-    return tabulate(shown, "keys", "github" if style == "markdown" else "simple", disable_numparse=True)
+
+def show_attacks(reader: Reader, style: Format, limit: int | None) -> None:
+    columns = _columns(reader, "scores") if style in ("csv", "json") else FOR_PEOPLE
+    write(reader, f"SELECT {columns} FROM shown ORDER BY position", style, limit, _attack_line)
+
+
+def show_defenses(reader: Reader, style: Format, limit: int | None) -> None:
+    if not reader.values(f"SELECT 1 FROM {SHOWN_DEFENSES} LIMIT 1"):
+        raise QueryError("none of these results sets an attack against a defense with a fair control")
+    reader.define("chosen", f"SELECT *, attack_label AS strongest_attack FROM {SHOWN_DEFENSES}")
+    columns = _columns(reader, "defenses") if style in ("csv", "json") else "*"
+    order = "count(*) OVER (PARTITION BY contest) DESC, protocol, metric_label, position"
+    write(reader, f"SELECT {columns} FROM chosen ORDER BY {order}", style, limit, _defense_line)
+
+
+def read_board(home: Path, metrics: Sequence[str] = ()) -> list[Row]:
+    """A home's rows of `scores`, in the board's order."""
+    with opened(Run(home / "results", home)) as reader:
+        reader.narrow({"metric": metrics})
+        return reader.rows(f"SELECT {_columns(reader, 'scores')} FROM shown ORDER BY position")

@@ -1,16 +1,17 @@
 """Picks results out of a folder by their settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from leakbench_leaderboard.results import Result, load
 
 
-def settings_of(result: Result) -> dict[str, object]:
+def flattened(settings: Mapping[str, Any]) -> dict[str, object]:
     """Each key's value or plugin name, and each plugin's parameter as `attack_tau` and so on."""
-    flat: dict[str, object] = {"scenario": result.scenario}
-    for key, value in result.settings.items():
+    flat: dict[str, object] = {}
+    for key, value in settings.items():
         for plugin in value if isinstance(value, list) else [value]:
             if isinstance(plugin, dict):
                 ((flat[key], parameters),) = plugin.items()
@@ -18,6 +19,10 @@ def settings_of(result: Result) -> dict[str, object]:
             else:
                 flat[key] = value
     return flat
+
+
+def settings_of(result: Result) -> dict[str, object]:
+    return {"scenario": result.scenario} | flattened(result.settings)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,36 @@
+"""Opening an index."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Connection: TypeAlias = "DuckDBPyConnection"
+
+DATABASE = "leaderboard.duckdb"
+
+
+def literal(value: object) -> str:
+    """Text as an SQL constant, for the statements that take no parameters."""
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def attach(connection: Connection, path: Path, name: str, read_only: bool = True) -> None:
+    connection.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, READ_ONLY {read_only})")
+
+
+def connect(path: Path, read_only: bool = True) -> Connection:
+    import duckdb
+
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "storage_compatibility_version": "v1.0.0",
+        }
+    )
+    # Attached, since a path that this process has open would otherwise give the file that it replaced.
+    attach(connection, path, "leaderboard", read_only)
+    return connection.execute("USE leaderboard; SET enable_progress_bar = false")

@@ -1,0 +1,183 @@
+"""The tables that hold the result files' contents, and how a file becomes their rows."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from leakbench_leaderboard.index.database import Connection
+from leakbench_leaderboard.results import Kept, Result, ResultError, load
+
+PLUGINS = ("domain", "victim", "goal", "variant", "attack", "defense")
+# A result's main metric is the first of these that it has, or else its first that is not a count.
+MAIN_METRICS = (
+    "verbatim",
+    "leak_rate",
+    "auc",
+    "token_match",
+    "gain",
+    "token",
+    "bleu",
+    "perplexity",
+    "quality",
+)
+FILES_AT_ONCE = 5000
+
+_NUMBERS = (
+    "retention",
+    "budget",
+    "seed",
+    "targets",
+    "untested",
+    "controls",
+    "queries",
+    "tokens",
+    "base_tokens",
+)
+_WHOLE_NUMBERS = TypeAdapter(list[Annotated[int, Field(ge=0, lt=2**63, strict=True)] | None])
+SHOWN = {
+    **dict.fromkeys(("scenario", "cell", *PLUGINS, "backend", "type", "access"), "VARCHAR"),
+    **dict.fromkeys(_NUMBERS, "BIGINT"),
+    "seconds": "DOUBLE",
+    "reused": "BOOLEAN",
+    **dict.fromkeys(("utility", "loss_kept", "quality_kept", "epsilon"), "DOUBLE"),
+    **dict.fromkeys(("unit", "control", "protocol", "device", "dtype", "settings", "key", "file"), "VARCHAR"),
+    "finished": "TIMESTAMP",
+}
+ESTIMATES = ("members", "members_low", "members_high", "held_out", "gap", "gap_low", "gap_high")
+_RESULTS = {
+    "stamp": "BIGINT",
+    **SHOWN,
+    **{f"{kind}_spec": "VARCHAR" for kind in PLUGINS},
+    "data": "VARCHAR",
+    "records": "BIGINT[]",
+    "is_member": "BOOLEAN[]",
+}
+_MEASURES = {
+    "stamp": "BIGINT",
+    **dict.fromkeys(("metric", "metric_spec", "scale"), "VARCHAR"),
+    "main": "BOOLEAN",
+    **dict.fromkeys(ESTIMATES, "DOUBLE"),
+    # Each record's score, and a digest of which records have one. Both are null where there is no such thing.
+    "by_record": "DOUBLE[]",
+    **dict.fromkeys(("sample", "scored_members", "scored_controls"), "BIGINT"),
+}
+
+
+def _declared(columns: Mapping[str, str]) -> str:
+    return ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
+
+
+SCHEMA = f"""
+    CREATE TABLE state (digest BIGINT, paths BLOB, problems VARCHAR[]);
+    CREATE TABLE results ({_declared(_RESULTS)});
+    CREATE TABLE measures ({_declared(_MEASURES)});
+    CREATE VIEW history AS
+    SELECT {", ".join(f'"{name}"' for name in (*SHOWN, "metric", *ESTIMATES))}
+    FROM results JOIN measures USING (stamp);
+"""
+
+
+def _kept(measure: str, kept: Kept) -> float | None:
+    """Without a share, the ratio to the undefended victim still shows nonsense."""
+    if kept.share:
+        return kept.share.value
+    if measure == "loss":
+        return math.exp(min(kept.undefended - kept.defended, 0))
+    return min(kept.defended / kept.undefended, 1) if kept.undefended > 0 else None
+
+
+def _spec(plugin: Mapping[str, Any]) -> str:
+    ((name, parameters),) = plugin.items()
+    return json.dumps({name: dict(parameters)}, sort_keys=True, ensure_ascii=False)
+
+
+def _measures(result: Result, is_member: list[bool]) -> Iterator[dict[str, object]]:
+    specs = {next(iter(plugin)): plugin for plugin in result.settings.get("metrics", ())}
+    choices = (*MAIN_METRICS, *sorted(result.scores, key=lambda name: result.scores[name].scale == "count"))
+    main = next((name for name in choices if name in result.scores), None)
+    for metric, score in result.scores.items():
+        row: dict[str, object] = {
+            "metric": metric,
+            "metric_spec": _spec(specs.get(metric, {metric: {}})),
+            "scale": score.scale,
+            "main": metric == main,
+            "held_out": score.held_out and score.held_out.value,
+        }
+        for name, estimate in (("members", score.members), ("gap", score.gap)):
+            if estimate:
+                row |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        values = [own.scores.get(metric) for own in result.rows]
+        sides = bytes(2 if value is None else side for value, side in zip(values, is_member, strict=True))
+        if score.scale not in ("count", "pooled") and sides.count(1) > 1:
+            row |= {"by_record": values, "sample": zlib.crc32(sides)}
+            row |= {"scored_members": sides.count(1), "scored_controls": sides.count(0)}
+        yield row
+
+
+def _row(result: Result) -> dict[str, Any]:
+    settings, is_member = result.settings, [row.member for row in result.rows]
+    kept = {f"{measure}_kept": _kept(measure, own) for measure, own in result.utility.items()}
+    shares = [1] if result.plugin("defense") == "off" else [own for own in kept.values() if own is not None]
+    specs = {f"{kind}_spec": _spec(settings[kind]) for kind in PLUGINS}
+    attack, base = result.plugin("attack"), {"attacker_base": settings.get("attacker_base")}
+    specs["attack_spec"] = _spec({attack: settings["attack"][attack] | base})
+    files = {
+        name: zlib.crc32((specs["domain_spec"] + name).encode()) for name in {r.file for r in result.rows}
+    }
+    row = {
+        **{name: value for name, value in vars(result).items() if name in _RESULTS},
+        **{kind: result.plugin(kind) for kind in (*PLUGINS, "backend")},
+        **{name: settings[name] for name in ("type", "access", "retention", "budget", "seed")},
+        **{name: result.environment[name] for name in ("device", "dtype")},
+        **vars(result.cost),
+        **specs,
+        **kept,
+        "utility": min(shares, default=None),
+        "epsilon": result.facts.get("epsilon"),
+        "settings": to_json(settings).decode(),
+        "finished": result.current_since.replace(tzinfo=None).isoformat(),
+        "records": [files[own.file] << 31 | own.line % 2**31 for own in result.rows],
+        "is_member": is_member,
+        "measures": list(_measures(result, is_member)),
+    }
+    _WHOLE_NUMBERS.validate_python([row[name] for name in _NUMBERS])
+    return row
+
+
+def _line(folder: Path, name: str, stamp: int) -> bytes:
+    try:
+        return to_json(_row(load(folder / name)) | {"stamp": stamp, "file": name}) + b"\n"
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise ResultError(
+            f"{folder / name}: not a usable result file ({type(error).__name__}: {cause})"
+        ) from None
+
+
+def insert(connection: Connection, folder: Path, files: Mapping[int, str], beside: Path) -> Iterator[str]:
+    """Add the files, each with its stamp, and yield a line for each that could not be read."""
+    lines, waiting = beside.with_suffix(".rows.tmp"), list(files.items())
+    source = "read_json($1, format = 'newline_delimited', columns = $2, maximum_object_size = $3)"
+    measures = {"stamp": "BIGINT", "measures": f"STRUCT({_declared(dict([*_MEASURES.items()][1:]))})[]"}
+    try:
+        for start in range(0, len(waiting), FILES_AT_ONCE):
+            longest = 1 << 24
+            with lines.open("wb") as batch:
+                for stamp, name in waiting[start : start + FILES_AT_ONCE]:
+                    try:
+                        longest = max(longest, batch.write(_line(folder, name, stamp)))
+                    except ResultError as error:
+                        yield f"left out of the leaderboard: {error}".encode(errors="replace").decode()
+            connection.execute(f"INSERT INTO results FROM {source}", [str(lines), _RESULTS, longest])
+            connection.execute(
+                f"INSERT INTO measures SELECT stamp, unnest(measures, max_depth := 2) FROM {source}",
+                [str(lines), measures, longest],
+            )
+    finally:
+        lines.unlink(missing_ok=True)

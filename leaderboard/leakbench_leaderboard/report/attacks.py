@@ -1,0 +1,101 @@
+"""Which attack is strongest. Every step is a paired comparison on protocols that both attacks ran."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+
+from leakbench_leaderboard.comparison import SIDE, differences, method_pairs
+from leakbench_leaderboard.index import literal
+from leakbench_leaderboard.reading import Reader, Row
+
+MOST_GOALS = 4
+MOST_CHALLENGES = 5
+
+_COMPARABLE = "shown WHERE defense = 'off' AND rank NOTNULL AND sample NOTNULL"
+
+
+@dataclass(frozen=True)
+class Race:
+    goal: str
+    metric: str
+    leader: str
+    rivals: list[Row]  # the leader less each, ties first
+    not_met: list[str]
+
+    @property
+    def tied(self) -> list[Row]:
+        return [row for row in self.rivals if row["gap_low"] <= 0]
+
+    @property
+    def beaten(self) -> list[Row]:
+        return [row for row in self.rivals if row["gap_low"] > 0]
+
+    @property
+    def is_clear(self) -> bool:
+        return bool(self.beaten) and all(row["gap_high"] >= 0 for row in self.rivals)
+
+
+def _rivals(reader: Reader, leader: str) -> list[Row]:
+    pairs = f"{method_pairs('attack', 'runners')} WHERE a.method = {literal(leader)} AND a.method <> b.method"
+    order = "gap_low > 0, if(gap_low > 0, gap, -cells), gap, rival"
+    return reader.rows(f"FROM ({differences(reader, pairs, ['rival'])}) ORDER BY {order}")
+
+
+def _leader(reader: Reader) -> tuple[str, list[Row]]:
+    """The attack that met others most often leads, until one is clearly ahead on their shared protocols."""
+    (challenger,) = reader.values("""
+        SELECT attack_label FROM runners SEMI JOIN (
+            SELECT protocol FROM runners GROUP BY protocol HAVING count(DISTINCT attack_label) > 1
+        ) USING (protocol)
+        GROUP BY attack_label ORDER BY count(DISTINCT protocol) DESC, avg(gap) DESC, attack_label LIMIT 1
+    """)
+    for _ in range(MOST_CHALLENGES):
+        leader, rivals = challenger, _rivals(reader, challenger)
+        ahead = [row for row in rivals if row["gap_high"] < 0]
+        if not ahead:
+            break
+        challenger = min(ahead, key=itemgetter("gap_high"))["rival"]
+    return leader, rivals
+
+
+def races(reader: Reader) -> Iterator[Race]:
+    """One for each goal in which attacks met, on its commonest main metric. The largest is first."""
+    for row in reader.rows(f"""
+        SELECT goal, metric_label FROM (
+            SELECT goal, metric_label, protocol FROM {_COMPARABLE} AND main
+            GROUP BY ALL HAVING count(DISTINCT attack_label) > 1
+        ) GROUP BY goal, metric_label
+        QUALIFY row_number() OVER (PARTITION BY goal ORDER BY count(*) DESC, metric_label) = 1
+        ORDER BY count(*) DESC, goal LIMIT {MOST_GOALS}
+    """):
+        goal, metric = row.values()
+        reader.connection.execute(f"""
+            CREATE OR REPLACE TEMP TABLE runners AS
+            SELECT {SIDE} FROM {_COMPARABLE} AND goal = {literal(goal)} AND metric_label = {literal(metric)}
+        """)
+        leader, rivals = _leader(reader)
+        if rivals:
+            everyone = reader.values("SELECT DISTINCT attack_label FROM runners")
+            yield Race(
+                goal, metric, leader, rivals, sorted({*everyone} - {leader, *(r["rival"] for r in rivals)})
+            )
+
+
+def by_tokens(reader: Reader, most: int, most_attacks: int) -> list[list[Row]]:
+    """The attacks of those undefended protocols that leak most clearly."""
+    reader.connection.execute("""
+        CREATE OR REPLACE TEMP TABLE costed AS
+        SELECT stamp, protocol, metric_label, attack_label, gap, gap_low FROM shown
+        WHERE main AND defense = 'off' AND rank NOTNULL AND tokens > 0
+        QUALIFY row_number() OVER (
+            PARTITION BY protocol, metric_label, attack_label ORDER BY finished DESC, stamp
+        ) = 1
+    """)
+    chosen = reader.values(f"""
+        SELECT list(stamp ORDER BY gap DESC, attack_label)[:{most_attacks}] FROM costed
+        GROUP BY protocol, metric_label HAVING count(*) > 1 ORDER BY max(gap_low) DESC, protocol LIMIT {most}
+    """)
+    stamps = [stamp for group in chosen for stamp in group]
+    found = reader.rows("FROM shown WHERE main AND list_contains(?::BIGINT[], stamp)", stamps)
+    rows = {row["stamp"]: row for row in found}
+    return [[rows[stamp] for stamp in group] for group in chosen]
