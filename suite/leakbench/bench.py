@@ -2,15 +2,16 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from leakbench.identity import Identities
+from leakbench.identity import Identities, digest
 from leakbench.models.codec import Codec
 from leakbench.models.loading import Weights
 from leakbench.models.served import TokenModel
 from leakbench.plugins import Backend
-from leakbench.victim_store import VictimStore
+from leakbench.victim_store import VictimStore, locked
 from leakbench_leaderboard.files import home_folder, write_whole
 
 T = TypeVar("T")
@@ -59,6 +60,10 @@ class Bench:
 
     def remember(self, key: str, text: str) -> None:
         write_whole(self.home / "private" / "texts" / key, text)
+
+    def claim(self, scenario: Path, cell: str) -> AbstractContextManager[None]:
+        """Runs that share this home take a cell in turn, so that the second finds it stored."""
+        return locked(self.home / "private" / "locks" / digest(str(scenario.resolve()), cell), cell)
 
     def trained(self, key: str, train: Callable[[Path], None], about: str = "") -> Path:
         """The folder that `train` fills, once. `about` is what `leakbench cache` says of it."""

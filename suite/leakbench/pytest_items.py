@@ -61,7 +61,9 @@ def _test_of(cell: Cell) -> Callable[[pytest.FixtureRequest], None]:
         remeasure = any(config.getoption(option, None) for option in _TIMING_OPTIONS)
         capture = config.pluginmanager.get_plugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else nullcontext():  # for the progress bars
-            outcome = run_cell(cell, _run_of(config).bench, config.rootpath, timed, remeasure)
+            bench = _run_of(config).bench
+            with bench.claim(cell.path, cell.name):
+                outcome = run_cell(cell, bench, config.rootpath, timed, remeasure)
         request.node.user_properties.remove((PROPERTY, "gated" if cell.gates else "not gated"))
         brief = outcome.model_copy(
             update={"result": outcome.result and outcome.result.model_copy(update={"rows": []})}

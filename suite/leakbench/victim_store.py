@@ -49,6 +49,18 @@ def _if_free(path: Path) -> Iterator[bool]:
         lock.release()
 
 
+@contextmanager
+def locked(path: Path, what: str) -> Iterator[None]:
+    """Says so when it has to wait."""
+    from filelock import FileLock
+
+    with _if_free(path) as free:
+        if not free:
+            print(f"waiting for another process that has {what}", file=sys.stderr)
+    with FileLock(path):
+        yield
+
+
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
@@ -82,14 +94,9 @@ class VictimStore:
 
     def trained(self, key: str, train: Callable[[Path], None], about: str = "") -> Path:
         """The folder that `train` fills, once. It appears whole or not at all, and stays while this lives."""
-        from filelock import FileLock
-
         folder = self.folder / key
-        stamp, lock = folder.with_suffix(".run"), folder.with_suffix(".lock")
-        with _if_free(lock) as free:
-            if not free:
-                print(f"waiting for another process that has the victim {key}", file=sys.stderr)
-        with FileLock(lock):
+        stamp = folder.with_suffix(".run")
+        with locked(folder.with_suffix(".lock"), f"the victim {key}"):
             ours = stamp.exists() and stamp.read_text() == self._run
             if not is_whole(folder) or (self._fresh and not ours):
                 folder.with_suffix(".about").write_text(about, encoding="utf-8")

@@ -14,6 +14,7 @@ import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
+from transformers import AutoConfig, AutoModelForCausalLM
 
 import leakbench
 
@@ -42,7 +43,6 @@ def assert_alike(ours, theirs, within=1e-4):
     assert ours[1]["validation_losses"] == pytest.approx(theirs[1]["validation_losses"], abs=within)
     assert ours[1]["kept_epoch"] == theirs[1]["kept_epoch"]
     one, other = (torch.cat([w[name].flatten() for name in sorted(w)]) for w in (ours[0], theirs[0]))
-    print("losses", ours[1]["validation_losses"], theirs[1]["validation_losses"], (one - other).abs().mean())
     assert (one - other).abs().mean() < within / 10
 
 
@@ -50,7 +50,7 @@ def test_two_ranks_match_one_process_and_keep_the_same_best_epoch(tune):
     settings = {"epochs": 40, "keep": "best", "validation": 0.3}
     alone = tune(**settings)
     assert alone[1]["kept_epoch"] < 40
-    assert_alike(tune(**settings, **ZERO), alone, 1e-3)
+    assert_alike(tune(**settings, **ZERO), alone)
 
 
 def test_lora_and_a_defense_of_the_loss_match_too(tune):
@@ -65,11 +65,14 @@ def test_lora_and_a_defense_of_the_loss_match_too(tune):
 
 @pytest.mark.parametrize("method", ["full", "lora"])
 def test_mixed_precision_follows_one_process(tune, method):
-    settings = {"precision": "bfloat16", "method": method}
-    assert_alike(tune(**settings, **ZERO), tune(**settings), 0.05)
+    settings = {"precision": "bfloat16", "method": method, "learning_rate": 1e-3}
+    assert_alike(tune(**settings, **ZERO), tune(**settings), 0.01)
 
 
-def test_two_nodes_match_one_process(tune, tmp_path, monkeypatch):
+def test_two_nodes_match_one_process_on_a_model_with_tied_embeddings(tune, base, tmp_path, monkeypatch):
+    config = AutoConfig.from_pretrained(base, tie_word_embeddings=True)
+    AutoModelForCausalLM.from_config(config).save_pretrained(shutil.copytree(base, tmp_path / "tied"))
+    tied = leakbench.ModelSource("tied", tmp_path / "tied")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     node = (
@@ -78,7 +81,7 @@ def test_two_nodes_match_one_process(tune, tmp_path, monkeypatch):
     (tmp_path / "cluster").write_text(f'{node} --node-rank 1 "$@" &\n{node} --node-rank 0 "$@" && wait $!')
     monkeypatch.setenv("LEAKBENCH_LAUNCHER", f"sh {tmp_path / 'cluster'}")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    assert_alike(tune(**ZERO), tune())
+    assert_alike(tune(base=tied, **ZERO), tune(base=tied))
 
 
 def test_a_launcher_of_another_size_and_divergence_are_said(tune, monkeypatch):

@@ -51,19 +51,40 @@ def test_a_run_from_scenario_to_table_timings_junit_and_database(
     again.stdout.fnmatch_lines(["*failed (stored)*"])
 
 
+NOTE_WORK = """
+def pytest_runtest_setup():
+    import torch
+    from torch.optim.optimizer import register_optimizer_step_post_hook as after_step
+
+    def note(*_):
+        with open("steps", "a") as file:
+            file.write(str(torch.get_num_threads()))
+
+    globals().get("hook") or globals().update(hook=after_step(note))
+"""
+
+
 def test_workers_train_once_and_give_what_one_process_gives(
-    pytester, pytest_run, scenario, recipe, home, run
+    pytester, pytest_run, scenario, recipe, home, run, monkeypatch
 ):
     keys = {"victim": {"finetune": recipe | {"epochs": 10}}, "type": ["I-R", "R-I"], "targets": 6}
     (pytester.path / "mine.audit.yaml").write_text(scenario(**keys))
     (pytester.path / "later.audit.yaml").write_text(scenario(tier="paper", expect=NO_LEAK))
-    result = pytest_run("-n", "2")
+    (pytester.path / "other.audit.yaml").write_text(scenario(expect=NO_LEAK))
+    pytester.makeconftest(NOTE_WORK)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    result = pytest_run("-n", "2", "--audit-fresh", "-k", "not other", "--audit-shard", "1/1")
     result.assert_outcomes(passed=2)
+    assert (pytester.path / "steps").read_text() == "1" * 30  # ten epochs of three, on one of the two threads
+    result.stdout.fnmatch_lines(["shard 1/1 has 2 of 2 cells*", "1 gated cells were deselected*"])
     result.stdout.fnmatch_lines(["mine-R-I *", "left out, and gated: later.audit.yaml*"])
     assert len(list(home.glob("victims/*/model.safetensors"))) == 1 and (home / "leaderboard.duckdb").exists()
     results = [json.loads(file.read_text()) for file in home.glob("results/mine/*/*")]
     theirs = {result["settings"]["type"]: result["rows"] for result in results}
-    assert theirs == {o.result.settings["type"]: o.result.model_dump()["rows"] for o in run(**keys)}
+    (weights,) = home.glob("victims/*/model.safetensors")
+    trained, ours = weights.read_bytes(), run(fresh=True, **keys)
+    assert theirs == {o.result.settings["type"]: o.result.model_dump()["rows"] for o in ours}
+    assert weights.read_bytes() == trained
 
 
 def test_collection_lists_cells_and_reports_bad_files_without_a_model(pytester, pytest_run, scenario):

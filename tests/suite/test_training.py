@@ -1,11 +1,20 @@
 import json
+import shutil
+from dataclasses import dataclass
+from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+import leakbench
+from leakbench import Defense
+from leakbench.training.loop import train
 from leakbench.training.losses import response_losses
 from leakbench.training.state import Example
+from leakbench_plugins.defenses.dp_sgd import DpSgd
+from leakbench_plugins.defenses.stack import Stack
 
 
 def test_the_loss_and_its_gradients_are_transformers_own_on_responses_only(base):
@@ -54,3 +63,134 @@ def test_lora_and_mixed_precision_learn_too(run, recipe, clinic, leaky, settings
 def test_diverging_is_said(run, recipe):
     (outcome,) = run(victim={"finetune": recipe | {"learning_rate": 1e30, "epochs": 3}})
     assert outcome.status == "invalid" and "diverged" in outcome.messages[0]
+
+
+@dataclass(frozen=True)
+class Stopping(Defense):
+    """Notes each step, and is interrupted at those in `STOPS`."""
+
+    name = "stopping"
+
+    def training(self, training):
+        def note(*_):
+            STEPS.append(1)
+            if len(STEPS) in STOPS:
+                raise KeyboardInterrupt
+
+        training.optimizer.register_step_post_hook(note)
+
+
+STEPS, STOPS = [], set()
+
+
+@pytest.fixture
+def tune(clinic, recipe, base, tmp_path, monkeypatch):
+    """Trains a model with dropout, again each time that it is stopped. Gives the victim's files."""
+    monkeypatch.setenv("LEAKBENCH_CHECKPOINT_SECONDS", "0")
+    records = leakbench.Corpus.read(leakbench.DataSource("members", clinic.members)).members
+    config = shutil.copytree(base, tmp_path / "base") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"attention_dropout": 0.3}))
+
+    def go(home, stops=(), defenses=(), **changes):
+        settings = leakbench.Recipe(
+            **recipe | {"base": leakbench.ModelSource("base", config.parent)} | changes
+        )
+        STEPS.clear()
+        monkeypatch.setitem(globals(), "STOPS", set(stops))
+        arguments = settings, records[:10], records[20:], Stack((*defenses, Stopping())), 0
+        for _ in stops:
+            with pytest.raises(KeyboardInterrupt):
+                leakbench.fine_tuned(*arguments, leakbench.Bench(tmp_path / home))
+        folder = leakbench.fine_tuned(*arguments, leakbench.Bench(tmp_path / home)).path
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    return go
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"epochs": 40, "keep": "best", "validation": 0.2},
+        {"epochs": 4, "method": "lora", "precision": "bfloat16"},
+        {"epochs": 4, "defenses": [DpSgd(batch_size=5, delta=0.01)]},
+    ],
+    ids=["best", "lora", "dp-sgd"],
+)
+def test_an_interrupted_training_ends_with_the_same_files(tune, settings):
+    whole, steps = tune("whole", **settings), len(STEPS)
+    if "keep" in settings:
+        assert json.loads(whole["training.json"])["kept_epoch"] < 39  # it is read back from a checkpoint
+    assert tune("stopped", [2, 4, steps + 2], **settings) == whole
+    assert len(STEPS) == steps + 3  # only the interrupted steps are taken twice
+
+
+def test_a_short_training_saves_no_checkpoint(tune, monkeypatch):
+    monkeypatch.delenv("LEAKBENCH_CHECKPOINT_SECONDS")
+    monkeypatch.setattr("leakbench.training.checkpoints.time", SimpleNamespace(monotonic=lambda: len(STEPS)))
+    tune("short", [50], epochs=30)
+    assert len(STEPS) == 50 + 60
+    tune("long", [64], epochs=35)
+    assert len(STEPS) == 64 + 10
+
+
+def test_what_after_epoch_wrote_survives_a_resume_and_half_written_files_do_not(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKBENCH_CHECKPOINT_SECONDS", "0")
+    calls = []
+
+    def fill(folder):
+        def after_epoch(number):
+            calls.append(number)
+            (folder / f"epoch-{number}").write_text("weights")
+            if calls == [1, 2, 3]:
+                (folder / "half").write_text("wei")
+                raise KeyboardInterrupt
+
+        model = torch.nn.Linear(1, 1)
+        optimizer, epochs = torch.optim.SGD(model.parameters()), [[[]]] * 4
+        training = leakbench.Training(model, optimizer, lambda model, _: model.bias, epochs, [], 0)
+        train(training, [], "float32", folder, after_epoch)
+
+    with pytest.raises(KeyboardInterrupt):
+        leakbench.Bench(tmp_path).trained("key", fill)
+    folder = leakbench.Bench(tmp_path).trained("key", fill)
+    assert calls == [1, 2, 3, 3, 4]
+    names = {"training.json", "leakbench-sizes.txt", *(f"epoch-{number}" for number in calls)}
+    assert {path.name for path in folder.iterdir()} == names
+
+
+ZERO = {"zero": 3, "processes": 2}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda training: [p.data.mul_(2) for p in training.model.parameters()],
+        lambda training: setattr(training, "gradients", print),
+        lambda training: setattr(training, "optimizer", None),
+    ],
+)
+def test_zero_3_refuses_a_defense_that_it_would_lose(run, recipe, change):
+    @dataclass(frozen=True)
+    class Meddling(Defense):
+        name = "meddling"
+
+        def training(self, training):
+            change(training)
+
+    for outcome in run([Meddling], victim={"finetune": recipe | ZERO}, defense=["meddling", "dp-sgd"]):
+        assert outcome.status == "not applicable" and "`zero: 3` divides" in outcome.messages[0]
+
+
+def test_a_launcher_that_trains_nothing_gives_no_victim(run, recipe, home, monkeypatch):
+    monkeypatch.setenv("LEAKBENCH_LAUNCHER", "true")
+    (outcome,) = run(victim={"finetune": recipe | ZERO})
+    cause = "did not finish (exit status 0)" if find_spec("deepspeed") else "needs DeepSpeed"
+    assert outcome.status == "invalid" and cause in outcome.messages[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"), [({"processes": 2}, "need `zero: 3`"), (ZERO | {"batch_size": 1}, "`batch_size`")]
+)
+def test_processes_that_cannot_work_are_refused_with_the_scenario(run, recipe, settings, cause):
+    with pytest.raises(leakbench.InputError, match=cause):
+        run(victim={"finetune": recipe | settings})

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 PROBE_TEXT = "The committee met on Tuesday to review 14 applications.\ndef add(a, b):\n    return a + b"
 # In nats a token. SmolLM2 and distilgpt2 move by under 0.01 in bf16, and pythia-70m by about 2.
 MOST_DIVERGENCE = 0.05
+# In a worker: the GPUs of the whole run.
+RUN_GPUS = "LEAKBENCH_RUN_GPUS"
 
 
 def best_device() -> str:
@@ -67,6 +69,6 @@ def take_share(worker: int, workers: int) -> None:
     names = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
     if gpus := names.split(",")[:count]:
         share = gpu_share(gpus, worker, workers)
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(share)
+        os.environ.update({"CUDA_VISIBLE_DEVICES": ",".join(share), RUN_GPUS: ",".join(gpus)})
         if torch.cuda.is_initialized():  # by a test that is no cell
             torch.cuda.set_device(gpus.index(share[0]))

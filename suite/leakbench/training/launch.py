@@ -7,13 +7,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from filelock import FileLock
 
 from leakbench.errors import LeakbenchError, NotApplicableError
-from leakbench.models.devices import best_device
+from leakbench.models.devices import RUN_GPUS, best_device
 from leakbench.training.divided import defend_divided
 from leakbench.training.fine_tuning import Tuning
 
@@ -21,16 +22,24 @@ LAUNCHER_VARIABLE = "LEAKBENCH_LAUNCHER"
 JOB, PROBLEM = "job.pickle", "problem.txt"
 
 
-def _on_this_machine(processes: int) -> tuple[list[str], dict[str, str]]:
-    if 0 < (gpus := torch.cuda.device_count()) < processes:
+def _borrowed_gpus(processes: int) -> dict[str, str]:
+    """A worker that has too few GPUs trains on those of the whole run."""
+    if not 0 < (own := torch.cuda.device_count()) < processes:
+        return {}
+    if (count := max(own, len(os.environ.get(RUN_GPUS, "").split(",")))) < processes:
         raise LeakbenchError(
-            f"`processes: {processes}` needs as many GPUs, and this process has {gpus}. Under `-n` each "
-            f"worker has only its share; for several nodes, set {LAUNCHER_VARIABLE}"
+            f"`processes: {processes}` needs as many GPUs, and there are {count}; "
+            f"for several nodes, set {LAUNCHER_VARIABLE}"
         )
+    return {"CUDA_VISIBLE_DEVICES": os.environ[RUN_GPUS]}
+
+
+def _on_this_machine(processes: int) -> tuple[list[str], dict[str, str]]:
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     return [*torchrun, f"--nproc-per-node={processes}"], {
         "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // processes)),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        **_borrowed_gpus(processes),
     }
 
 
@@ -57,7 +66,13 @@ def launch(tuning: Tuning, folder: Path) -> None:
     (work / JOB).write_bytes(job)
     log, alive = work / "log.txt", work / f"{os.urandom(8).hex()}.alive"
     print(f"training on {tuning.recipe.processes} processes; their log is {log}", file=sys.stderr)
-    with FileLock(alive), log.open("w") as output:
+    # Hardware that is not this process's own takes one training at a time.
+    shared = given or "CUDA_VISIBLE_DEVICES" in variables
+    with (
+        FileLock(folder.with_name("launch.lock")) if shared else nullcontext(),
+        FileLock(alive),
+        log.open("w") as output,
+    ):
         code = subprocess.run(
             [*command, "-m", "leakbench.training.rank", str(alive), str(folder)],
             env=os.environ | variables,

@@ -41,7 +41,7 @@ def train(
             after_epoch(at.epoch)
             if training.validation:
                 at.history.append(stepper.validation_loss())
-                bar.set_postfix(validation_loss=at.history[-1])
+                bar.set_postfix(validation_loss=at.history[-1], refresh=False)
             if not training.keep_best:
                 at.kept = at.epoch
             elif at.history[-1] == min(at.history):
