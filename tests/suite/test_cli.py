@@ -146,7 +146,7 @@ def test_a_new_plugin_installs_passes_its_tests_and_reaches_the_board(command, b
     assert len(list(filter(None, code.splitlines()))) < 20
     scenario = Path("my-attack/scenarios/my-attack.audit.yaml")
     small = scenario.read_text().replace("HuggingFaceTB/SmolLM2-135M", str(base))
-    scenario.write_text(small.replace("4e-4", "8e-3").replace("epochs: 10", "epochs: 40"))
+    scenario.write_text(small.replace("4e-4", "8e-3").replace("epochs: 7", "epochs: 40"))
     install = "pip install --quiet --no-deps --no-index --no-build-isolation --target site ./my-attack"
     subprocess.run([sys.executable, "-m", *install.split()], check=True)
     monkeypatch.setenv("PYTHONPATH", str(Path("site").resolve()))

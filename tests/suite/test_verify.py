@@ -10,10 +10,15 @@ from types import SimpleNamespace
 import pytest
 
 from leakbench import hookimpl
+from leakbench.identity import describe
 from leakbench.registry import Registry
+from leakbench.scenario.cells import read_scenario
 from leakbench.statistics import summarise
+from leakbench.verify.resolving import Resolver
 from leakbench.verify.submission import Verification, result_files
 from leakbench_plugins.victims.checkpoint import Checkpoint
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -48,7 +53,27 @@ def controls(result):
 
 
 def test_every_reference_result_is_consistent(verify):
-    assert verify(0, folder=Path(__file__).parents[2] / "leaderboard/results").startswith("CONSISTENT")
+    assert verify(0, folder=ROOT / "leaderboard/results").startswith("CONSISTENT")
+
+
+def test_the_settings_in_a_result_give_back_each_shipped_scenarios_cell():
+    registry = Registry()
+    for path in ROOT.glob("scenarios/*/*.audit.yaml"):
+        cell = read_scenario(path, registry).cells[-1]
+        result = SimpleNamespace(scenario=cell.scenario, settings=describe(cell.settings))
+        assert Resolver(path.parent, registry).cell(result).settings == cell.settings
+
+
+@pytest.mark.parametrize("goal", ["membership", "canary", "utility"])
+def test_honest_results_of_other_goals_pass(run, verify, recipe, goal):
+    keys = {
+        "membership": {"attack": "loss"},
+        "canary": {"victim": {"finetune": recipe | {"epochs": 2}}},
+        "utility": {"goal": {"utility": {"max_tokens": 8, "records": 8}}},
+    }
+    (outcome,) = run(**{"goal": goal, "metrics": None} | keys[goal])
+    assert outcome.result, outcome.messages
+    assert "the same in every row\nVERIFIED" in verify()
 
 
 def test_the_seed_draws_the_cells_and_a_rerun_leaves_the_home_alone(run, verify, home):
