@@ -172,7 +172,7 @@ class Planner:
             length = sum(e.length for record in split.members + split.copies for e in examples(record, codec))
             state = self._bench.victims.state(key)
             return VictimPlan(
-                key, state, epochs and epochs * length, weights and training_bytes(victim, weights)
+                key, state, epochs and epochs * length, training_bytes(victim, weights) if weights else None
             )
 
         key = self._once(("key", split.key, repr((defense.at("data"), defense.at("training")))), wanted)

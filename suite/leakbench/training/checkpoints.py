@@ -90,6 +90,13 @@ class Checkpoints:
             print(f"training goes on without a new checkpoint; is the disk full? {error}", file=sys.stderr)
         self._wait(time.monotonic() - began)
 
+    def make_room(self) -> None:
+        """The checkpoint stays until the victim is saved, unless it may be what keeps that off the disk."""
+        for saved in self._saved():
+            size = sum(file.stat().st_size for file in saved.rglob("*"))
+            if shutil.disk_usage(saved).free < size:
+                shutil.rmtree(saved)
+
     def _write(self, position: Position, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._stepper.save(folder)

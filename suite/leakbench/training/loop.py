@@ -51,5 +51,6 @@ def train(
             at.epoch, at.batch = at.epoch + 1, 0
     stepper.finish(at.best)
     if not stepper.rank:
+        checkpoints.make_room()
         log = {"validation_losses": at.history, "kept_epoch": at.kept, "facts": training.facts}
         (folder / LOG).write_text(json.dumps(log))

@@ -1,7 +1,7 @@
 """How a victim is fine-tuned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -110,7 +110,7 @@ def fine_tuned(
 
         # Other processes get no plugin that they may be unable to import, and no name that may have moved.
         values = {field.name: getattr(recipe, field.name) for field in fields(Recipe)}
-        plain = Recipe(**values | {"base": ModelSource(recipe.base.name, recipe.base.folder())})
+        plain = replace(Recipe(**values), base=ModelSource(recipe.base.name, recipe.base.folder()))
         tuning = Tuning(plain, train, validate, defense.at("training"), seed, precision, sorted(codec.stops))
         (launch if recipe.zero else fine_tune)(tuning, folder)
         codec.tokenizer.chat_template = codec.template  # so that any tool prompts it as it was trained

@@ -103,7 +103,7 @@ def test_a_cut_off_result_victim_and_database_are_made_again(finished, recover):
     assert recover(finished, kept).moments["training"] == 6
 
 
-@pytest.mark.parametrize("room", ["no victim", "no result", "no database", "no checkpoint"])
+@pytest.mark.parametrize("room", ["no victim", "no result", "no database", "one checkpoint"])
 def test_a_full_disk(start, calm, recover, tmp_path, room):
     def pages(*patterns):
         files = {file for pattern in patterns for file in calm.home.glob(pattern) if file.is_file()}
@@ -111,8 +111,9 @@ def test_a_full_disk(start, calm, recover, tmp_path, room):
 
     victim = pages("victims/**/*", "*/.gitignore")
     size = {"no victim": victim // 2, "no result": victim, "no database": victim + (64 << 10)}
+    # A checkpoint is three times the victim: one fits, but neither a second nor the victim beside it.
     (tmp_path / "small").mkdir()
-    run = start(tmp_path / "small/home", disk=size.get(room, 2 * victim + pages(DATABASE) // 2)).finish()
+    run = start(tmp_path / "small/home", disk=size.get(room, 7 * victim // 2)).finish()
     if run.code == 77:
         pytest.skip("this system does not let a process mount a disk of its own")
     saved = len(results(tmp_path / "larger"))
