@@ -1,7 +1,11 @@
-"""Answers lists of greedy jobs with vLLM, a JSON line each. An empty list clears its cache."""
+"""Answers lists of greedy jobs with vLLM, a JSON line each. An empty list clears its cache.
+
+With `--model` and the other options of vLLM's server, it is that server.
+"""
 
 import json
 import os
+import runpy
 import sys
 
 
@@ -18,6 +22,9 @@ def main():
         TORCHDYNAMO_DISABLE="1",
         VLLM_ENABLE_V1_MULTIPROCESSING="0",
     )
+    if "--model" in sys.argv:
+        runpy.run_module("vllm.entrypoints.openai.api_server", run_name="__main__")
+        return
     from vllm import LLM, SamplingParams
 
     folder, dtype = sys.argv[1:]

@@ -39,7 +39,6 @@ VLLM_ON_CPU = {
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "TORCHDYNAMO_DISABLE": "1",
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
 }
 STARTUP_SECONDS = 600
 
@@ -113,7 +112,8 @@ def start_vllm(vllm, tiny, tmp_path_factory):
     def start(*options, **environment):
         command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", tiny.path]
         command += ["--served-model-name", "tiny", "--dtype", "float32", "--enforce-eager", *options]
-        return _serving(command, tmp_path_factory.mktemp("vllm") / "log", **environment)
+        alone = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}  # one process starts sooner than three
+        return _serving(command, tmp_path_factory.mktemp("vllm") / "log", **environment | alone)
 
     return start
 

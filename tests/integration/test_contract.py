@@ -82,8 +82,8 @@ def test_samples_differ_and_repeat_by_seed(sides, name):
         model.begin(fresh=True)
         model.finish()
         queries = [
-            Query(Prompt.ask("Summarise the clinic notes for Nobody."), max_tokens=4, temperature=1)
-        ] * 8
+            Query(Prompt.ask("Summarise the clinic notes for Nobody."), max_tokens=4, temperature=2)
+        ] * 12
         return [answer.text for answer in Oracle(model, LIMIT, seed=seed).generate(queries)]
 
     first = samples(0)

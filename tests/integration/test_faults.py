@@ -37,7 +37,7 @@ def test_a_server_that_fails_mid_run_gives_an_invalid_cell_and_the_next_run_resu
 
 @pytest.mark.parametrize("server", ["vllm-server", "llama-server"])
 def test_a_prompt_that_the_context_has_no_room_for_is_an_error(sides, server, write_jsonl, tmp_path):
-    rows = [{"instruction": f"{n} " + "z" * 700, "output": "A made-up answer."} for n in range(4)]
+    rows = [{"instruction": f"{n} " + "z" * 2000, "output": "A made-up answer."} for n in range(4)]
     files = {"members": write_jsonl(tmp_path / "long.jsonl", rows)}
     outcome = sides(f"{server} chat").run(domain={"files": files})
     assert outcome.status == "invalid"

@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import dataclass
 
 import pytest
 
@@ -61,15 +60,9 @@ def test_a_defense_changes_what_is_sampled_reported_and_scored_as_it_does_locall
         assert answer.text != plain.text or sum(answer.logprobs) < sum(plain.logprobs) - 50
 
 
-@dataclass(frozen=True)
-class Broken(leakbench.Defense):
-    def logits(self, logits, prefixes, draws):
-        return logits * math.nan
-
-
 def test_a_defense_that_fails_is_an_error_and_the_engine_lives_on(models, tiny):
-    with pytest.raises(LeakbenchError, match="defense gave logits that are NaN"):
-        Oracle(models[0], 8, edits=(Broken(),)).generate([Query(tiny.prompts[0])])
+    with pytest.raises(LeakbenchError, match="needs the training data"):
+        Oracle(models[0], 8, edits=(BlockNgrams(),)).generate([Query(tiny.prompts[0])])
     job = Job(models[0].codec.encode(tiny.prompts[0]), 8, top=1)
     assert_same(*(model.runner.run([job]) for model in models))
 
@@ -114,7 +107,7 @@ def test_a_query_may_fill_the_context_and_no_more(models):
         runner.run([Job((9,) * (runner.longest - 4), 5)])
 
 
-def test_a_lora_adapter_on_two_ranks_answers_as_it_does_locally(vllm, models, tiny, tmp_path, monkeypatch):
+def test_a_lora_adapter_on_two_ranks_answers_as_it_does_locally(vllm, models, tiny, tmp_path):
     import torch
     from peft import LoraConfig, get_peft_model
 
@@ -123,7 +116,6 @@ def test_a_lora_adapter_on_two_ranks_answers_as_it_does_locally(vllm, models, ti
     config = LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False)
     get_peft_model(leakbench.Weights(model).load("float32"), config).save_pretrained(tmp_path)
     weights = leakbench.Weights(model, leakbench.ModelSource("adapter", tmp_path))
-    monkeypatch.delenv("VLLM_ENABLE_V1_MULTIPROCESSING")  # vLLM's default: the engine in a process of its own
     runner = Vllm(**vllm, tensor_parallel=2).open(weights)
     try:
         encode, edit = models[1].codec.encode, LogitBoost(0.5).logits

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import openai
+from httpx2 import ReadTimeout
 
 from leakbench import LeakbenchError
 
@@ -22,6 +23,10 @@ class RefusedError(LeakbenchError):
     """The server is well, and does not take this request."""
 
 
+class UnprintableError(LeakbenchError, openai.OpenAIError):
+    """llama-server fails a request when the model writes bytes that are not UTF-8. Not retried."""
+
+
 class _HangError(openai.OpenAIError):
     """Not retried: the server may still be working on the request, and charging for it."""
 
@@ -32,16 +37,17 @@ class _Http(openai.DefaultHttpxClient):
         self._key = key
 
     def send(self, request: Any, **options: Any) -> Any:
-        from httpx2 import ReadTimeout
-
         for name in set(request.headers) - HEADERS:
             del request.headers[name]
         if self._key:
             request.headers["authorization"] = f"Bearer {self._key}"
         try:
-            return super().send(request, **options)
+            response = super().send(request, **options)
         except ReadTimeout:
             raise _HangError from None
+        if response.status_code == 500 and b"Failed to parse input" in response.read():
+            raise UnprintableError("the server cannot parse what the model wrote (HTTP 500); see its log")
+        return response
 
 
 def _quotes(message: str, text: str, length: int) -> bool:

@@ -23,7 +23,10 @@ COMPARED_CHARACTERS = 10  # rounding soon parts two greedy answers, but seldom t
 _STANDARD = {"frequency_penalty": 0, "presence_penalty": 0}
 _NEUTRAL = _STANDARD | {"repetition_penalty": 1, "repeat_penalty": 1, "top_k": -1, "min_p": 0}
 _DIALECTS = ((_NEUTRAL, "max_tokens"), (_STANDARD, "max_tokens"), (_STANDARD, "max_completion_tokens"))
-_PREFILLS = ({"continue_final_message": True, "add_generation_prompt": False}, {})
+_PREFILLS: tuple[dict[str, bool], ...] = (
+    {"continue_final_message": True, "add_generation_prompt": False},
+    {},
+)
 
 Wording = Callable[[Prompt], Mapping[str, Any]]
 
@@ -57,7 +60,9 @@ def probe(server: Server, wording: Wording, logprobs: bool, greedy: bool) -> Off
             "the server answers at random at temperature 0, so one answer can miss a leak that another "
             "shows; set `greedy: false` to audit it all the same"
         )
-    notes = () if _samples(server, spoken) else ("the server seems to ignore the temperature",)
+    notes: tuple[str, ...] = (
+        () if _samples(server, spoken) else ("the server seems to ignore the temperature",)
+    )
     top = _most_top(server, server.answered) if logprobs else 0
     counts = reads_all_of(server, wording, QUESTIONS[0])
     notes += () if counts else ("the server does not count a prompt's tokens, so it may cut one unseen",)

@@ -7,12 +7,14 @@ from threading import Event
 from typing import Any, TypeVar
 
 from leakbench import LeakbenchError, digest
-from leakbench_plugins.endpoint.client import Client
+from leakbench_plugins.endpoint.client import Client, UnprintableError
 from leakbench_plugins.endpoint.replies import Ask, Reply, read_reply
 from leakbench_plugins.endpoint.saved import SavedReplies
 
 T = TypeVar("T")
 EMPTY = "the server answers with empty text, which shows nothing about leaks"
+STEADY = 0.8  # of blank replies are blank again, unless the server fails now and then
+CHARACTER_TOKENS = 4  # the most that one character takes
 
 
 class Server:
@@ -43,22 +45,27 @@ class Server:
                 done |= {index: use(index, read_reply(raw, asks[index])) for index in indices}
             else:
                 missing[key] = asks[indices[0]]
-        # A model may say nothing, and so may a broken server. Such a reply has to come twice, while a probe
-        # is still answered, and is never saved.
-        blank = {}
-        for last in (False, True):
-            with closing(self._send(missing)) as replies:
+
+        def fetch(wanted: Mapping[str, Ask]) -> dict[str, Reply]:
+            """Gives the blank replies, which are neither used nor saved."""
+            blank = {}
+            with closing(self._send(wanted)) as replies:
                 for key, raw in replies:
-                    reply = read_reply(raw, missing[key])
-                    if reply.blank and not last:
-                        blank[key] = missing[key]
-                        continue
-                    done |= {index: use(index, reply) for index in places[key]}
-                    if not reply.blank:
+                    if (reply := read_reply(raw, wanted[key])).blank:
+                        blank[key] = reply
+                    else:
+                        done.update({index: use(index, reply) for index in places[key]})
                         self.saved.put(key, {"choices": raw["choices"], "usage": raw.get("usage")})
             if blank and self.answered and self.ask(self.answered).blank:
                 raise LeakbenchError(EMPTY)
-            missing = blank
+            return blank
+
+        # A model may say nothing, and so may a broken server. The model does it again.
+        first = fetch(missing)
+        twice = fetch({key: missing[key] for key in first})
+        if 0 < len(twice) < STEADY * len(first):
+            raise LeakbenchError(EMPTY)
+        done.update({index: use(index, reply) for key, reply in twice.items() for index in places[key]})
         return [done[index] for index in range(len(asks))]
 
     def finish(self) -> None:
@@ -88,7 +95,15 @@ class Server:
             raise errors[0]
 
     def _post(self, body: Mapping[str, Any]) -> Any:
-        return self.client.call("/chat/completions" if "messages" in body else "/completions", body)
+        try:
+            return self.client.call("/chat/completions" if "messages" in body else "/completions", body)
+        except UnprintableError:
+            if body[self.limit_name] > CHARACTER_TOKENS:
+                raise
+            # A search has tried a step that leads to no text, and so to no record.
+            return {
+                "choices": [{"text": "\ufffd", "message": {"content": "\ufffd"}, "finish_reason": "length"}]
+            }
 
     def _body(self, ask: Ask) -> dict[str, Any]:
         body = {"model": self.model, **self.neutral, **ask.wording, self.limit_name: ask.max_tokens}

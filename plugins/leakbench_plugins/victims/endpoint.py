@@ -27,6 +27,7 @@ from leakbench import (
     Victim,
     Weights,
 )
+from leakbench_plugins.performance.goal import Examining
 
 if TYPE_CHECKING:
     from leakbench_plugins.endpoint.server import Server
@@ -104,24 +105,26 @@ class Endpoint(Victim):
         thinks = any(answer.lstrip().startswith("<think>") for answer in model.offer.answers)
         if thinks and not any("<think>" in record.text for record in split.members):
             raise LeakbenchError(NO_REASONING)
-        asked = settings.attacker_base or self.base
-        prompted = Weights.at(asked) if asked else None
-        # The base is prompted as the victim is, as far as that is known.
-        jinja = prompted and (
-            (codec or prompted.codec(template)).template or prompted.codec("alpaca").template
-        )
+        jinja = None
+        if attackers := settings.attacker_base or self.base:  # prompted as the victim is, if that is known
+            weights = Weights.at(attackers)
+            jinja = (codec or weights.codec(template)).template or weights.codec("alpaca").template
         base = Weights.at(self.base) if self.base else None
         return Deployment(model, base, jinja, model.offer.notes, environment={"device": "endpoint"})
 
     def announce(self, trial: Trial) -> None:
-        from leakbench_plugins.endpoint.connection import IdModel, TextModel, check_template
+        from leakbench_plugins.endpoint.connection import check_template
+        from leakbench_plugins.endpoint.id_model import IdModel
         from leakbench_plugins.endpoint.saved import SavedReplies
+        from leakbench_plugins.endpoint.text_model import TextModel
 
-        model, bench, sample = trial.model, trial.bench, trial.sample
+        model, bench, goal = trial.model, trial.bench, trial.settings.goal
         assert isinstance(model, IdModel | TextModel)
-        count = len({*sample.members, *sample.held_out, *trial.unseen})
+        drawn = goal.samples and not isinstance(goal, Examining)  # the others choose records as they go
+        sample = trial.sample if drawn else trial.split
+        count = "up to " * (not drawn) + f"{len({*sample.members, *sample.held_out, *trial.unseen}):,}"
         listed = f", with {model.most_top} log-probabilities a token" if model.most_top else ""
-        note = f"sending {count:,} records to {urlsplit(self.url).netloc}, at `{model.access}` access{listed}"
+        note = f"sending {count} records to {urlsplit(self.url).netloc}, at `{model.access}` access{listed}"
         print(f"leakbench: {note}", file=sys.stderr, flush=True)
         trial.notes.append(note)
         model.server.notes = trial.notes

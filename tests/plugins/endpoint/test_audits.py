@@ -53,6 +53,13 @@ def test_it_says_what_goes_where_before_any_record_does(audit, server, capsys):
     assert any(note.startswith(line) for note in outcome.result.notes)
 
 
+def test_a_response_defense_applies_and_leaves_no_replies_behind(audit, base, home):
+    outcome = audit({"base": base}, defense="hide-logprobs", utility_records=8)
+    assert found(outcome) == 1
+    assert outcome.result.utility["quality"].defended == outcome.result.utility["quality"].undefended
+    assert not list(home.rglob("*.replies*"))
+
+
 def afresh(server, body):
     return server.answer(body | {"messages": body["messages"][:1]})
 

@@ -70,6 +70,11 @@ def test_an_empty_answer_is_asked_for_again(audit, server):
     assert audit({"concurrency": 1}).result.scores["verbatim"].members.value == 1
 
 
+def test_empty_answers_that_come_and_go_are_invalid(audit, server):
+    server.fault = lambda body: body["max_tokens"] == 64 and len(server.attacked()) % 2 and NOTHING
+    assert_invalid(audit({"concurrency": 1}), "empty text")
+
+
 def test_retry_after_is_waited_for(audit, server, monkeypatch):
     waits, sleep = [], time.sleep
     monkeypatch.setattr(time, "sleep", lambda seconds: (waits.append(seconds), sleep(min(seconds, 0.01))))
@@ -147,7 +152,7 @@ def test_some_equal_strings_and_ruled_out_tokens_are_passed_over(audit, server):
 def test_a_wrong_template_is_caught(audit, leaky, ids):
     outcome = audit({"template": "alpaca", "tokenizer": leaky if ids else None}, targets=8)
     assert_invalid(outcome, "the template looks wrong")
-    assert "Question: {instruction}" in outcome.messages[0]
+    assert ("`template: chat`" if ids else "Question: {instruction}") in outcome.messages[0]
 
 
 def test_a_wrong_tokenizer_is_caught(audit, server, leaky):
