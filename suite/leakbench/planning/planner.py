@@ -150,12 +150,13 @@ class Planner:
 
     def _split(self, settings: Settings) -> Split:
         bench, data = self._bench, self._identity(settings.domain)
-        corpus = bench.keep("corpus", data, settings.domain.load)
         key = bench.identities.of(data, settings.victim, settings.seed)
-        split = bench.keep(
-            "split", key, lambda: replace(settings.victim.split(corpus, settings.seed), key=key)
-        )
-        return settings.goal.prepare(split, settings, bench)
+
+        def divide() -> Split:
+            corpus = bench.keep("corpus", data, settings.domain.load)
+            return replace(settings.victim.split(corpus, settings.seed), key=key)
+
+        return settings.goal.prepare(self._once(("split", key), divide), settings, bench)
 
     def _victim(self, split: Split, settings: Settings) -> VictimPlan | None:
         victim, defense = settings.victim, settings.defense
