@@ -119,7 +119,7 @@ def test_a_file_that_contradicts_itself_fails_without_a_rerun(run, verify, alter
         (lambda r: r["cost"].update(tokens=r["cost"]["tokens"] - 2), "`tokens` is"),
         (lambda r: r.update(protocol="0" * 16), "protocol"),
         (lambda r: r["settings"].update(seed=[0, 1]), "not those of one cell"),
-        (lambda r: r["settings"].update(attack={"theirs": {}}), "unknown attack 'theirs'"),
+        (lambda r: r["settings"].update(attack={"theirs": {}}), "rerun: in its settings, unknown attack"),
     ],
     ids=range(5),
 )

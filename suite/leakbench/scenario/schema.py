@@ -98,10 +98,11 @@ class _Writer:
         return {"anyOf": [*bare, _mapping(named) | {"minProperties": 1, "maxProperties": 1}]}
 
     def gate(self) -> Schema:
-        gate = self.fields(Gate) | {"anyOf": [{"required": ["above"]}, {"required": ["below"]}]}
+        gate = self.fields(Gate)
+        gate["anyOf"] = [{"required": ["above"]}, {"required": ["below"]}]
         metrics = list(self.registry.classes[KINDS["metric"]])
-        plugins = [cls for base in KINDS.values() for cls in self.registry.all(base)]
-        keys = {name: {} for cls in (Settings, *plugins) for name in hints(cls)}  # type: ignore[var-annotated]
+        plugins: list[type] = [cls for base in KINDS.values() for cls in self.registry.all(base)]
+        keys: Schema = {name: {} for cls in [*plugins, Settings] for name in hints(cls)}
         gate["properties"] |= {"metric": _or_list({"enum": metrics}), "where": _mapping(keys)}
         return gate
 

@@ -1,5 +1,6 @@
 """`leakbench verify`: checks every file, reruns a sample, and says what that showed."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from random import Random
@@ -78,7 +79,8 @@ class Verification:
             yield f"FAILED {path}: {problem.removeprefix(f'{path}: ')}"
 
     def _problems(self, path: Path, resolve: bool) -> list[str]:
-        problems, stage = [], ""
+        problems: list[str] = []
+        stage = ""
         try:
             result = _load(path)
             problems += inconsistencies(result, path, self._registry)
@@ -86,7 +88,8 @@ class Verification:
                 stage = "it cannot be rerun: "
                 self._resolver.cell(result)
         except (LeakbenchError, ResultError) as error:
-            problems.append(f"{stage}{error}")
+            # The reader is given the settings as YAML, whose line numbers are not the file's.
+            problems.append(stage + re.sub(r"^.*?(its settings|its metrics):\d+:", r"in \1,", str(error)))
         # Made-up values can make a metric's statistics raise anything.
         except Exception as error:
             problems.append(f"it cannot be checked: {type(error).__name__}: {error}")
