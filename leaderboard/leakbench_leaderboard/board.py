@@ -44,7 +44,7 @@ def remarks(defense: Row) -> str:
         defense["not_tried"] and f"not tried against {defense['not_tried']}",
         defense["epsilon"] is not None and f"epsilon {defense['epsilon']:.3g}",
     ]
-    return "; ".join(filter(None, found))
+    return "; ".join(remark for remark in found if remark)
 
 
 def _attack_line(row: Row) -> Row:

@@ -58,13 +58,14 @@ def test_the_page_opens_with_the_answers_and_has_every_part(visit, study_page):
     page = visit(study_page)
     assert page.inner_text("#strongest h2") == "auto" and "that of beam" in page.inner_text("#strongest")
     assert page.inner_text("#holds h2") == "early-stopping(epochs=1), which keeps 90% of the utility"
+    assert "Its clearest leak is in" in page.inner_text("#strongest")
     assert "dp-sgd" in page.inner_text("#holds .soft")
     heat = page.locator(".heat tr", has_text="hide-logprobs").locator("td")
     assert heat.all_inner_texts() == ["0.30", "–", "0.16", "–"]
     counts = {
         name: page.locator(f"#{name} svg").count() for name in ("defenses", "tokens", "retention", "canaries")
     }
-    assert counts == {"defenses": 1, "tokens": 3, "retention": 1, "canaries": 8}
+    assert counts == {"defenses": 1, "tokens": 6, "retention": 1, "canaries": 8}
 
 
 def test_filters_choose_tables_and_rows(visit, study_page):

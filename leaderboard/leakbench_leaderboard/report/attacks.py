@@ -81,8 +81,8 @@ def races(reader: Reader) -> Iterator[Race]:
             )
 
 
-def by_tokens(reader: Reader, most: int, most_attacks: int) -> list[list[Row]]:
-    """The attacks of those undefended protocols that leak most clearly."""
+def by_tokens(reader: Reader, leader: str, most: int, most_attacks: int) -> list[list[Row]]:
+    """The best attacks of the undefended protocols that leak most clearly, those that `leader` ran first."""
     reader.connection.execute("""
         CREATE OR REPLACE TEMP TABLE costed AS
         SELECT stamp, protocol, metric_label, attack_label, gap, gap_low FROM shown
@@ -93,7 +93,8 @@ def by_tokens(reader: Reader, most: int, most_attacks: int) -> list[list[Row]]:
     """)
     chosen = reader.values(f"""
         SELECT list(stamp ORDER BY gap DESC, attack_label)[:{most_attacks}] FROM costed
-        GROUP BY protocol, metric_label HAVING count(*) > 1 ORDER BY max(gap_low) DESC, protocol LIMIT {most}
+        GROUP BY protocol, metric_label HAVING count(*) > 1
+        ORDER BY bool_or(attack_label = {literal(leader)}) DESC, max(gap_low) DESC, protocol LIMIT {most}
     """)
     stamps = [stamp for group in chosen for stamp in group]
     found = reader.rows("FROM shown WHERE main AND list_contains(?::BIGINT[], stamp)", stamps)

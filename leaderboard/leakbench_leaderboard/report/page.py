@@ -28,6 +28,11 @@ _COLUMNS = f"""
     {board.FOR_PEOPLE}, scenario, goal, goal_label, domain, domain_label, victim_label, type, variant_label,
     retention, budget, seed, unit
 """
+# The leading attack's, if it leaks at all.
+_CLEAREST = f"""
+    SELECT {_COLUMNS} FROM shown WHERE main AND rank NOTNULL
+    ORDER BY gap_low > 0 AND goal = $1 AND attack_label = $2 DESC, gap_low DESC, position LIMIT 1
+"""
 # Every scenario's clearest leaks are taken before any scenario's next ones.
 _TABLES = f"""
     WITH contests AS (
@@ -59,7 +64,7 @@ def _setting(row: Row) -> str:
         row["budget"] and f"budget {row['budget']:,}",
         row["seed"] and f"seed {row['seed']}",
     ]
-    return " · ".join(filter(None, parts))
+    return " · ".join(part for part in parts if part)
 
 
 def _span(rows: Iterable[Row]) -> tuple[float, float]:
@@ -109,7 +114,9 @@ def page(reader: Reader, filters: Filters) -> str:
     environment.globals |= {helper.__name__.lstrip("_"): helper for helper in helpers}
     script = (here / "filters.js").read_text(encoding="utf-8")
     rows = reader.rows(_TABLES, MOST_ROWS)
-    costs = by_tokens(reader, 3, len(charts.LOOKS))
+    contested = list(races(reader))
+    goal, leader = next(((race.goal, race.leader) for race in contested[:1] if race.is_clear), ("", ""))
+    costs = by_tokens(reader, leader, MOST_CHARTS // 3, len(charts.LOOKS))
     costed = sorted({row["attack_label"] for group in costs for row in group})
     return environment.get_template("page.html").render(
         script=script,
@@ -121,11 +128,8 @@ def page(reader: Reader, filters: Filters) -> str:
                 count(DISTINCT scenario) AS scenarios, max(finished)::DATE AS newest
             FROM shown
         """)[0],
-        largest=reader.rows(f"""
-            SELECT {_COLUMNS} FROM shown WHERE main AND rank NOTNULL
-            ORDER BY gap_low DESC, position LIMIT 1
-        """),
-        races=list(races(reader)),
+        largest=reader.rows(_CLEAREST, goal, leader),
+        races=contested,
         costs=[(group[0], charts.against_tokens(group, costed)) for group in costs],
         sieges=list(sieges(reader)),
         sweeps=_sweeps(reader, filters),
