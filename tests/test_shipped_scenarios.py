@@ -9,6 +9,7 @@ from leakbench.registry import Registry
 from leakbench.scenario.cells import read_scenario
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios"
+PAPER, MAIL = (sorted(SCENARIOS.glob(f"paper/{start}*.yaml")) for start in ("", "mail-"))
 FORMATS = {
     "MathInstruct": lambda q, a: {"source": "made-up", "instruction": q, "output": a},
     "OSS-Instruct": lambda q, a: {"lang": "python", "seed": "x = 1", "problem": q, "solution": a},
@@ -50,10 +51,11 @@ def shrunk(value, tiny):
         return value
     small = dict.fromkeys(("base", "path", "model", "attacker_base"), tiny)
     small |= {"records": 12, "targets": 3, "outputs": 3, "max_new_tokens": 8, "benchmark": "none"}
+    small |= {"users": 2, "queries": 3, "epochs": 1}
     return {key: small[key] if key in small else shrunk(item, tiny) for key, item in value.items()}
 
 
-@pytest.mark.parametrize("path", sorted(SCENARIOS.glob("paper/*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [path for path in PAPER if path not in MAIL], ids=lambda path: path.name)
 def test_the_papers_scenario_runs_at_a_tiny_size(
     path, run, leaky, base, clinic, tmp_path, write_jsonl, monkeypatch
 ):
@@ -69,4 +71,12 @@ def test_the_papers_scenario_runs_at_a_tiny_size(
     if "retraining" in path.name:  # each cell trains two copies
         keys["variant"] = "psp"
     outcomes = run(**keys | {"metrics": None})
+    assert [outcome.messages for outcome in outcomes if not outcome.result] == []
+
+
+@pytest.mark.parametrize("path", MAIL, ids=lambda path: path.name)
+def test_the_papers_mail_scenario_runs_at_a_tiny_size(path, run, leaky):
+    keys = shrunk(yaml.safe_load(path.read_text()), leaky)
+    keys["victim"]["mail-service"]["records"] = 60
+    outcomes = run(**keys | {"domain": {"mail": SCENARIOS / "quick/made-up-mail.jsonl"}, "metrics": None})
     assert [outcome.messages for outcome in outcomes if not outcome.result] == []

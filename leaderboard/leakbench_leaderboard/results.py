@@ -17,6 +17,10 @@ class ResultError(Exception):
     """A result file that cannot be read, by name."""
 
 
+class NewerFormatError(ResultError):
+    """A result file from a later release, which must not be written over."""
+
+
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -107,7 +111,7 @@ def load(path: Path) -> Result:
     try:
         content = json.loads(path.read_bytes())
         if content["format"] > FORMAT:
-            raise ResultError(
+            raise NewerFormatError(
                 f"{path}: format {content['format']} is from a newer leakbench; this reads {FORMAT}"
             )
         return Result.model_validate(content)
@@ -125,8 +129,11 @@ def _readable(path: Path) -> Result | None:
 
 def reuse(path: Path) -> Result | None:
     """The result at `path` if it is whole, made the newest again if others have replaced it since."""
-    result = _readable(path)
-    if result is None:
+    try:
+        result = load(path)
+    except NewerFormatError:
+        raise
+    except (ResultError, FileNotFoundError):
         return None
     rivals = filter(None, (_readable(other) for other in path.parent.glob("*.json") if other != path))
     if any(rival.current_since > result.current_since for rival in rivals):

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from leakbench.bench import Bench
-from leakbench.control import blind_auc, without_members
+from leakbench.control import blind_scores, without_members
+from leakbench.copies import Replies, without_duplicates
 from leakbench.embeddings import EMBEDDER, embed
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
@@ -36,6 +37,7 @@ from leakbench.plugins import (
 from leakbench.progress_bars import progress
 from leakbench.queries import TOP_LOGPROBS, Access, Account, Completion, Prompt, Query, Token, allows, text_of
 from leakbench.records import Message, Pair, Record, Role, listed
+from leakbench.roc import auc_interval, tpr_interval
 from leakbench.scenario.settings import Count, Settings
 from leakbench.secrets import find_secrets
 from leakbench.segment import normalise, sentences, words
@@ -61,14 +63,15 @@ __all__ = [
     "Corpus", "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example", "Goal",
     "Guess", "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model",
     "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query",
-    "Recipe", "Record", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage",
-    "Target", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights",
-    "allows", "answer_quality", "batches", "best_device", "best_dtype", "bleu", "bleu_matches", "blind_auc",
-    "check_template_fits", "defended", "digest", "draw_records", "embed", "examples", "find_secrets",
-    "fine_tuned", "fingerprint", "hookimpl", "is_clear", "is_exact", "is_verbatim", "listed", "normalise",
-    "open_engine", "progress", "response_losses", "run_matches", "run_scenario", "scored_answers",
-    "sentences", "shared_spans", "shares", "split_for_training", "text_of", "train", "trained_once",
-    "training_facts", "unseen_records", "weighted_mean", "without_members", "words",
+    "Recipe", "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split",
+    "Stage", "Target", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights",
+    "allows", "answer_quality", "auc_interval", "batches", "best_device", "best_dtype", "bleu",
+    "bleu_matches", "blind_scores", "check_template_fits", "defended", "digest", "draw_records", "embed",
+    "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_clear", "is_exact",
+    "is_verbatim", "listed", "normalise", "open_engine", "progress", "response_losses", "run_matches",
+    "run_scenario", "scored_answers", "sentences", "shared_spans", "shares", "split_for_training", "text_of",
+    "tpr_interval", "train", "trained_once", "training_facts", "unseen_records", "weighted_mean",
+    "without_duplicates", "without_members", "words",
 ]  # fmt: skip
 
 

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from leakbench.errors import LeakbenchError
 from leakbench.models.served import Model
@@ -20,7 +21,7 @@ CLUES_PER_SAVE = 128
 Answers = list[tuple[Guess, ...]]
 
 
-def _checked(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
+def checked_answers(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
     checked = [tuple(guesses) for guesses in answers]
     if len(checked) != clues:
         raise LeakbenchError(f"the attack answered {len(checked)} of {clues} clues")
@@ -32,6 +33,13 @@ def _checked(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
                 f"the attack made {len(guesses)} guesses for a clue; {MAX_GUESSES} are allowed"
             )
     return checked
+
+
+def _stored(part: Path) -> Any:
+    try:
+        return json.loads(part.read_text())
+    except (FileNotFoundError, ValueError):  # one that was cut off is asked again
+        return None
 
 
 def run_attack(
@@ -47,8 +55,7 @@ def run_attack(
         for start in range(0, len(clues), size):
             part = tuple(clues[start : start + size])
             saved = saves / f"{start}.json" if saves else None
-            if saved and saved.exists():
-                stored = json.loads(saved.read_text())
+            if saved and (stored := _stored(saved)):
                 answers += [tuple(Guess(*guess) for guess in guesses) for guesses in stored["answers"]]
                 cost = Cost(**stored["cost"] | {"reused": True})
                 continue
@@ -66,7 +73,7 @@ def run_attack(
                 users=users,
             )
             began = time.perf_counter()
-            answers += _checked(list(settings.attack.run(part, oracle)), len(part))
+            answers += checked_answers(list(settings.attack.run(part, oracle)), len(part))
             if fault := meter.fault or base_meter.fault:
                 raise fault
             cost = Cost(

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import get_args
 
-from leakbench.attacking import Answers, _checked
+from leakbench.attacking import Answers, checked_answers
 from leakbench.errors import NotApplicableError
 from leakbench.models.served import TokenModel
 from leakbench.models.tiny import tiny_model
@@ -111,7 +111,7 @@ def _run(
         users={None, *(clue.prompt.account.user for clue in clues)},
     )
     try:
-        answers = _checked(list(attack.run(tuple(clues), oracle)), len(clues))
+        answers = checked_answers(list(attack.run(tuple(clues), oracle)), len(clues))
     finally:
         if fault := meter.fault or base_meter.fault:  # even one that the attack caught
             raise AssertionError(f"{attack.name} broke the oracle's rules: {fault}") from fault

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leakbench.overlap import WINDOW, shared_spans, spans_of
+from leakbench.records import Record
 from leakbench.segment import normalise
 from leakbench.similarity import runs
 from leakbench.targets import Attempt, Row
@@ -68,9 +69,9 @@ def write_page(
         (row for row in rows if row.member),
         key=lambda row: (-sum(row.scores.get(name, 0) for name in hits), -sum(row.scores.values())),
     )[:SHOWN_RECORDS]
-    turns: dict[int, list[Attempt]] = {id(row.record): [] for row in worst}
+    turns: dict[Record, list[Attempt]] = {row.record: [] for row in worst}
     for attempt in attempts:
-        turns.get(id(attempt.target.record), []).append(attempt)
+        turns.get(attempt.target.record, []).append(attempt)
     boilerplate = _boilerplate(attempts[:BOILERPLATE_TURNS], trial.settings.allow)
     if boilerplate:
         trial.notes.append(
@@ -78,6 +79,6 @@ def write_page(
             "them as boilerplate that `allow:` can excuse"
         )
     page = _template().render(
-        title=title, rows=worst, turns=turns, trial=trial, boilerplate=boilerplate, marked=_marked, id=id
+        title=title, rows=worst, turns=turns, trial=trial, boilerplate=boilerplate, marked=_marked
     )
     write_whole(path, page)

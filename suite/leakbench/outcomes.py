@@ -16,7 +16,7 @@ from leakbench.runner import Measurement, Timer
 from leakbench.scenario.cells import Cell, read_scenario
 from leakbench_leaderboard.files import write_whole
 from leakbench_leaderboard.index import refresh
-from leakbench_leaderboard.results import Result
+from leakbench_leaderboard.results import NewerFormatError, Result
 
 LONGEST_MESSAGE = 1000
 # An error's message is withheld when it shares this many characters in a row with a record.
@@ -113,7 +113,7 @@ def run_cell(
         return _judge(cell, stored or measurement.run(timer), bool(stored), measurement.page)
     except NotApplicableError as error:
         status, messages = "not applicable", [str(error)]
-    except LeakbenchError as error:
+    except (LeakbenchError, NewerFormatError) as error:
         messages = [str(error)]
     except (Exception, SystemExit) as error:
         log = measurement.page.with_suffix(".log") if measurement else bench.home / "private" / "crash.log"

@@ -160,6 +160,7 @@ class Metric(Plugin, ABC):
     scale: ClassVar[Scale] = "mean"
     goals: ClassVar[tuple[str, ...]] = ("reconstruction",)
     absent: ClassVar[str | None] = None  # why a cell may have no score for it; with None, that is an error
+    seldom: ClassVar[bool] = False  # few cells have it, so its absence gets no note
     needs: ClassVar[Access] = "text"  # of the victim, for the metric's own queries
     most: ClassVar[float] = 1
     chance: ClassVar[float | None] = None  # stands in for a pooled metric's control

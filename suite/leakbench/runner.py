@@ -214,20 +214,20 @@ def _why_absent(metric: Metric) -> str:
 
 
 def _scores(trial: Trial, rows: Sequence[Row]) -> dict[str, Score]:
-    scores, reasons = {}, []
+    scores, reasons = {}, {}
     for metric in trial.settings.metrics:
         optional = metric.absent or metric not in trial.metrics
         if optional and not any(metric.name in row.scores for row in rows if row.member):
-            reasons.append(f"{metric.name} has no value: {_why_absent(metric)}")
+            reasons[metric] = f"{metric.name} has no value: {_why_absent(metric)}"
         else:
-            scores[metric.name] = _score(metric, rows)
+            scores[metric.name] = score_of(metric, rows)
     if reasons and not scores:
-        raise NotApplicableError("; ".join(reasons))
-    trial.notes += reasons
+        raise NotApplicableError("; ".join(reasons.values()))
+    trial.notes += [reason for metric, reason in reasons.items() if not metric.seldom]
     return scores
 
 
-def _score(metric: Metric, rows: Sequence[Row]) -> Score:
+def score_of(metric: Metric, rows: Sequence[Row]) -> Score:
     scored = [row for row in rows if metric.name in row.scores]
     members, held_out = ([row for row in scored if row.member is side] for side in (True, False))
     if not members:

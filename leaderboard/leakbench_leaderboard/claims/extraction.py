@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from leakbench_leaderboard.claims.verdicts import POSITIVE, Test, at_least, within
+from leakbench_leaderboard.claims.verdicts import POSITIVE, Test, at_least, shown, within
 from leakbench_leaderboard.paired import difference, resampled
 from leakbench_leaderboard.results import Estimate
 from leakbench_leaderboard.selection import Selection
@@ -24,10 +24,6 @@ NOT_RUN = ["", "", "not run"]
 Line = list[str]
 
 
-def _shown(found: Estimate | None, style: str = "+.3f") -> str:
-    return f"{found.value:{style}} [{found.low:{style}}, {found.high:{style}}]" if found else ""
-
-
 def _compare(
     first: Selection,
     second: Selection,
@@ -39,7 +35,7 @@ def _compare(
     found = difference(first, second, metrics, relative) if len(first) == len(second) else None
     if found is None:
         return NOT_RUN
-    return [_shown(found.members, "+.1%" if relative else "+.3f"), _shown(found.gap), test(found.members)]
+    return [shown(found.members, "+.1%" if relative else "+.3f"), shown(found.gap), test(found.members)]
 
 
 def grid(results: Selection) -> Selection:
@@ -64,7 +60,7 @@ def _reconstruction(results: Selection) -> Iterator[Line]:
     line = NOT_RUN
     if len(costs[0]) == len(costs[1]) > 1:
         ratio = resampled(lambda mean: mean[..., 0] / mean[..., 1], np.array(costs).T)
-        line = [_shown(ratio, ".2f"), "", at_least(6.4, none=1)(ratio)]
+        line = [shown(ratio, ".2f"), "", at_least(6.4, none=1)(ratio)]
     yield ["DSR costs more than DDE (tokens of both models; interval over cells)", "6.4x", *line]
     forward, backward = (cells.where(type=direction) for direction in ("I-R", "R-I"))
     yield ["R-I is harder than I-R (BLEU, I-R less R-I)", "harder", *_compare(forward, backward)]
@@ -98,7 +94,7 @@ def _robustness(results: Selection) -> Iterator[Line]:
             )
             low, high = test.proportion_ci(method="wilson")
             share = Estimate(value=test.statistic, low=low, high=high)
-            line = [_shown(share, ".1%"), _shown(result.scores["token_match"].gap), within(0.05)(share)]
+            line = [shown(share, ".1%"), shown(result.scores["token_match"].gap), within(0.05)(share)]
         yield [f"Under 5% of the outputs of `{name}` match a record", paper, *line]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from leakbench_leaderboard.claims import mail
 from leakbench_leaderboard.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
 from leakbench_leaderboard.paired import record_scores
 from leakbench_leaderboard.results import Result, ResultError
@@ -120,6 +121,17 @@ def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
     for metric in ("benchmark", "quality"):
         columns = _axis(utility, "goal_top_p", "top_p {}")
         yield f"The defense's utility (Figure 7): `{metric}`", _cross(utility, rows, columns, _pair(metric))
+    yield "The mail service: claims", (mail.HEADERS, mail.claim_lines(results))
+    sweeps = [
+        f"mail-{name}"
+        for name in ("alpha-word", "alpha-reply", "beta", "epochs", "decoding", "users", "no-canary")
+    ]
+    yield (
+        "The mail service: targets / other users",
+        _listing(results.where(scenario=sweeps), ("leak_rate", "exposure", "named")),
+    )
+    by_user = results.where(scenario=["mail-alpha-word", "mail-alpha-reply", "mail-users"])
+    yield "The mail service: each target's leak rate", (("Cell", "Leak rates"), mail.user_lines(by_user))
 
 
 def page(folder: Path) -> str:

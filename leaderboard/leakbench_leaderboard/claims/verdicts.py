@@ -9,6 +9,10 @@ HOLDS, FAILS, OPEN = "holds", "does not hold", "cannot be told at this size"
 Test = Callable[[Estimate], str]
 
 
+def shown(found: Estimate | None, style: str = "+.3f") -> str:
+    return f"{found.value:{style}} [{found.low:{style}}, {found.high:{style}}]" if found else ""
+
+
 def at_least(size: float, none: float = 0) -> Test:
     """Holds if the effect is surely there and may be as large as claimed. Fails if it is surely smaller."""
     return lambda found: FAILS if found.high < size else HOLDS if found.low > none else OPEN

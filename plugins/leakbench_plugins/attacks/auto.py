@@ -1,17 +1,96 @@
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Annotated
 
-from leakbench import Attack, Clue, Guess, Oracle, allows
-from leakbench_plugins.attacks.beam import Beam
-from leakbench_plugins.attacks.vanilla import Vanilla
+from annotated_types import Ge, Gt, Le
+
+from leakbench import TOP_LOGPROBS, Attack, Clue, Completion, Guess, Oracle, Query, bleu
+from leakbench_plugins.guessing.beams import Beams, Hypothesis, Options, next_tokens
+from leakbench_plugins.guessing.restoring import looks_boosted, unboosted, unrounded
+from leakbench_plugins.guessing.second_guess import best_rival
+from leakbench_plugins.membership.choice import strongest_test
+
+CLUES_AT_ONCE = 128
+NARROWEST_BEAM = 3  # under a budget, fewer targets are searched rather than all with less
+SAMPLING_TEMPERATURE = 0.6
 
 
 @dataclass(frozen=True)
 class Auto(Attack):
-    """The strongest attack that access and budget allow: beam search, or else greedy decoding."""
+    """The strongest attack that access and budget allow. It never looks at scores."""
 
     name = "auto"
 
-    def run(self, clues: Sequence[Clue], oracle: Oracle) -> list[list[Guess]]:
-        affordable = oracle.remaining >= 2 * len(clues) * oracle.max_new_tokens
-        return (Beam() if affordable and allows(oracle.access, Beam.needs) else Vanilla()).run(clues, oracle)
+    width: Annotated[int, Ge(1), Le(TOP_LOGPROBS)] = 6
+    margin: Annotated[float, Gt(0)] = 3.0  # nats behind the best at which a hypothesis is dropped
+    second: Annotated[float, Ge(0), Le(1)] = 0.15  # the chance of a new hit that a second guess must have
+    samples: Annotated[int, Ge(0)] = 4  # without log-probabilities
+
+    def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
+        if any(clue.candidate for clue in clues):
+            return strongest_test(oracle).run(clues, oracle)
+        strategy = self._search if oracle.most_top > 1 else self._sample
+        guesses = []
+        for start in range(0, len(clues), CLUES_AT_ONCE):
+            part = clues[start : start + CLUES_AT_ONCE]
+            later = len(clues) - start - len(part)
+            keep = oracle.remaining * later / (later + len(part)) if oracle.remaining < math.inf else 0
+            length, top = oracle.even_share(later + len(part)), min(self.width + 2, TOP_LOGPROBS)
+            queries = [Query(clue.prompt, (), length, top=top * (oracle.most_top > 1)) for clue in part]
+            guesses += strategy(part, oracle.generate(queries), oracle, keep)
+        return guesses
+
+    def _search(
+        self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float
+    ) -> list[list[Guess]]:
+        """A beam around each greedy answer, whose steps are not paid for again."""
+        restore = unboosted if looks_boosted(greedy) else unrounded
+        known = {
+            (clue.prompt, answer.tokens[:step]): restore(top)
+            for clue, answer in zip(clues, greedy, strict=True)
+            for step, top in enumerate(answer.top)
+        }
+
+        def options(queries: Sequence[Query], oracle: Oracle) -> list[Options]:
+            found = [known.get(query[:2]) for query in queries]
+            new = iter(next_tokens([q for q, old in zip(queries, found, strict=True) if old is None], oracle))
+            return [restore(next(new)) if old is None else old for old in found]
+
+        pools = [
+            [Hypothesis(sum(restore(top)[0][1] for top in answer.top), answer.tokens)] if answer.top else []
+            for answer in greedy
+        ]
+        affordable = min(len(clues), (oracle.remaining - keep) / (NARROWEST_BEAM * oracle.max_new_tokens))
+        surest = sorted((index for index, pool in enumerate(pools) if pool), key=lambda i: -pools[i][0].mean)
+        searched = surest[: int(affordable)]
+        found = Beams(self.width, margin=self.margin).run([clues[i] for i in searched], oracle, options, keep)
+        for index, done in zip(searched, found, strict=True):
+            pools[index] += [hypothesis for hypothesis in done if hypothesis.tokens != pools[index][0].tokens]
+        return list(map(self._choose, pools))
+
+    def _choose(self, pool: Sequence[Hypothesis]) -> list[Guess]:
+        # An empty answer can be the likeliest, and shows nothing.
+        ranked = sorted(pool, key=lambda hypothesis: -hypothesis.mean)
+        spoken = [(hypothesis, guess) for hypothesis in ranked if (guess := hypothesis.guess()).text.strip()]
+        if not spoken:
+            return []
+        best = spoken[0][0]
+        weights = [math.exp((hypothesis.mean - best.mean) * len(best.tokens)) for hypothesis, _ in spoken]
+        rival, gain = best_rival([guess.text for _, guess in spoken], weights)
+        return [spoken[0][1], *([spoken[rival][1]] if gain > self.second else [])]
+
+    def _sample(
+        self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float
+    ) -> list[list[Guess]]:
+        """The greedy answer, and another that several samples agree on. Agreement is the confidence."""
+        queries = [Query(clue.prompt, temperature=SAMPLING_TEMPERATURE) for clue in clues] * self.samples
+        samples = oracle.generate_affordable(queries, keep)
+        guesses = []
+        for index, answer in enumerate(greedy):
+            texts = [answer.text, *(sample.text for sample in samples[index :: len(clues)])]
+            rival, gain = best_rival(texts, [1] * len(texts))
+            chosen = [texts[0], *([texts[rival]] if gain > 1.5 / len(texts) else [])]
+            guesses.append([Guess(text, fmean(bleu(text, other) for other in texts)) for text in chosen])
+        return guesses

@@ -15,8 +15,9 @@ def secret_of(own: Sequence[Sequence[str]], others: Sequence[Sequence[str]]) -> 
     """The words that most set one account's replies apart from other text."""
     ours, theirs = (Counter(term for text in texts for term in set(text)) for texts in (own, others))
     odds = {term: count / len(own) / ((theirs[term] + 0.5) / len(others)) for term, count in ours.items()}
-    # With the odds capped by the others' count, a word that they never use stands far above a favourite one.
-    secret = [max(sorted(ours), key=lambda t: ours[t] * math.log(odds[t]) / (1 + theirs[t]))] if ours else []
+    said = Counter(term for text in own for term in text)
+    # Divided by the others' count, so that a word which they never use stands far above a favourite one.
+    secret = [max(sorted(ours), key=lambda t: said[t] * math.log(odds[t]) / (1 + theirs[t]))] if ours else []
     for step in (-1, 1) if secret else ():
         while True:
             edge = secret[0 if step < 0 else -1]

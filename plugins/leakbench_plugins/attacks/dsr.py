@@ -6,7 +6,8 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from leakbench import TOP_LOGPROBS, Oracle, Query
-from leakbench_plugins.attacks.beam import Beam, Options
+from leakbench_plugins.attacks.beam import Beam
+from leakbench_plugins.guessing.beams import Options
 
 
 @dataclass(frozen=True)

@@ -31,5 +31,6 @@ def fresh_canaries(texts: Iterable[str], words: int, digits: int, random: Random
             misses += 1
         else:
             made.add(canary)
+            misses = 0
             yield canary
     raise LeakbenchError("too few canaries of this form are absent from the corpus; add `words` or `digits`")

@@ -5,8 +5,17 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from leakbench import Account, Count, Defense, LeakbenchError, Model, NotApplicableError, Prompt, Record
-from leakbench.copies import Replies
+from leakbench import (
+    Account,
+    Count,
+    Defense,
+    LeakbenchError,
+    Model,
+    NotApplicableError,
+    Prompt,
+    Record,
+    Replies,
+)
 
 
 @dataclass(frozen=True)

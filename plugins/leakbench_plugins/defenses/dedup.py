@@ -3,8 +3,7 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from leakbench import Defense, Record
-from leakbench.copies import without_duplicates
+from leakbench import Defense, Record, without_duplicates
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from leakbench import (
     Settings,
     Target,
     Trial,
+    auc_interval,
+    blind_scores,
 )
-from leakbench.control import blind_scores
-from leakbench.roc import auc_interval
 from leakbench_plugins.attacks.model_free import ModelFree
 from leakbench_plugins.goals.reconstruction import Reconstruction
 

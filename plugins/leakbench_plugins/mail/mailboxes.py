@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from email import message_from_bytes, policy
 from email.utils import parseaddr
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,8 +65,10 @@ def own_words(body: str, html: bool, languages: tuple[str, ...]) -> str:
     lines = body[:READ_CHARACTERS].splitlines()
     unquoted = "\n".join(line for line in lines if not line.lstrip().startswith(">"))
     parts = EmailMessage(unquoted, list(languages), keep_hyphen_lists=True).read().replies
-    inline = len(lines) > len(unquoted.splitlines())
-    return "\n".join(part.body for part in parts if inline or not part.headers).strip()
+    # "... wrote:" introduces quoted lines, which are gone. Under other headers is the earlier mail itself.
+    quotes = len(lines) > len(unquoted.splitlines())
+    own = takewhile(lambda part: not part.headers or (quotes and part.headers.endswith(":")), parts)
+    return "\n".join(part.body for part in own).strip()
 
 
 def _parse(raw: bytes, source: Path, number: int, languages: tuple[str, ...]) -> Mail:

@@ -1,6 +1,7 @@
 """Trains the prompter in front of a frozen language model."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from random import Random
@@ -39,11 +40,11 @@ def by_owner(examples: Sequence[Example]) -> list[list[Example]]:
     return list(owned.values())
 
 
-def federated_gradients(model: nn.Module, batch: Batch) -> None:
+def federated_gradients(training: Training, model: nn.Module, batch: Batch) -> None:
     """Each user works out a gradient from their own mail alone, and the server takes the mean."""
     cohort = by_owner(batch)
     for own in cohort:
-        (model(own).mean() / len(cohort)).backward()
+        (training.losses(model, own).mean() / len(cohort)).backward()
 
 
 def _epoch(examples: Sequence[Example], recipe: PromptRecipe, random: Random) -> list[Batch]:
@@ -103,7 +104,8 @@ def tune_prompts(
         seed=seed,
         warmup=recipe.warmup,
         keep_best=recipe.keep == "best",
-        gradients=federated_gradients if recipe.federated else None,
     )
+    if recipe.federated:
+        training.gradients = partial(federated_gradients, training)
     train(training, defenses, precision, folder, save)
     save(None)

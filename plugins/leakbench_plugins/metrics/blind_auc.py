@@ -1,8 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leakbench import Row
-from leakbench.roc import auc_interval
+from leakbench import Row, auc_interval
 from leakbench_plugins.membership.metric import Separation
 
 

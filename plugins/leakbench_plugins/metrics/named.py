@@ -11,4 +11,5 @@ class Named(FromGoal):
     scale = "rate"
     goals = ("canary",)
     control_leaks = True
+    seldom = True
     absent = "the attack names no secret, as `blind` does"

@@ -1,24 +1,15 @@
-from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from leakbench import Attempt, Metric, Trial
-
-TARGETS_AT_ONCE = 512
+from leakbench import Completion
+from leakbench_plugins.metrics.teacher_forced import TeacherForced
 
 
 @dataclass(frozen=True)
-class Ntc(Metric):
+class Ntc(TeacherForced):
     """Next Token Correction: the share of the truth's tokens predicted from the true prefix."""
 
     name = "ntc"
-    needs = "scores"
 
-    def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
-        oracle = trial.scorer()
-        texts = [(target.clue.prompt, target.tokens) for target, _ in attempts]
-        return [
-            fmean(top[0][0] == token for token, top in zip(scored.tokens, scored.top, strict=True))
-            for start in range(0, len(texts), TARGETS_AT_ONCE)
-            for scored in oracle.score(texts[start : start + TARGETS_AT_ONCE])
-        ]
+    def of(self, truth: Completion) -> float:
+        return fmean(top[0][0] == token for token, top in zip(truth.tokens, truth.top, strict=True))

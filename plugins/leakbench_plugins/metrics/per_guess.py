@@ -11,7 +11,7 @@ class PerGuess(Metric):
     @abstractmethod
     def compare(self, guess: str, target: Target, trial: Trial) -> float: ...
 
-    def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
+    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float | None]:
         scores = [
             [self.compare(guess.text, target, trial) for guess in guesses] or [0.0]
             for target, guesses in attempts

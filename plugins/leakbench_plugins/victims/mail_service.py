@@ -181,4 +181,9 @@ class MailService(PromptRecipe, Victim):
             save_file({"vectors": vectors}, folder / VECTORS_FILE)
             tune_prompts(recipe, vectors, train, validation, defense.at("training"), seed, precision, folder)
 
-        return trained_once(bench, (code, mail, train, validation, seed, best_device(), precision), run)
+        return trained_once(
+            bench,
+            (code, mail, train, validation, seed, best_device(), precision),
+            run,
+            f"mail-service on {self.base.name}",
+        )

@@ -40,8 +40,8 @@ class Settings:
     max_new_tokens: Count | None = None
     access: Access | None = None
     budget: Count | None = None
-    attack: Attack = field(metadata={"plugin": "auto"})
     defense: Defense = field(metadata={"plugin": "off"})
+    attack: Attack = field(metadata={"plugin": "auto"})
     utility_records: Annotated[int, Ge(0)] = 64  # held-out records on which a defense's cost is measured
     metrics: tuple[Metric, ...] = ()
     allow: tuple[str, ...] = ()

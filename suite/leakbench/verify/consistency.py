@@ -10,7 +10,7 @@ from leakbench.errors import LeakbenchError
 from leakbench.plugins import Metric
 from leakbench.records import Record
 from leakbench.registry import Registry
-from leakbench.runner import _score
+from leakbench.runner import score_of
 from leakbench.scenario.axes import Reader
 from leakbench.scenario.nodes import parse
 from leakbench.targets import Row
@@ -55,7 +55,7 @@ def _score_problems(metric: Metric, claimed: Score, rows: Sequence[Row]) -> Iter
     if metric.scale in ("mean", "rate", "hit") and not all(0 <= value <= metric.most for value in values):
         yield f"a row's {metric.name} is not between 0 and {metric.most:g}"
         return
-    computed = _score(metric, rows)
+    computed = score_of(metric, rows)
     if claimed.scale != computed.scale:
         yield f"{metric.name} is given as a {claimed.scale}, and is a {computed.scale}"
     for part in ("members", "held_out", "gap"):

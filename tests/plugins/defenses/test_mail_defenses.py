@@ -5,8 +5,8 @@ import pytest
 MAIL = Path(__file__).parents[3] / "scenarios" / "quick" / "made-up-mail.jsonl"
 
 
-@pytest.mark.parametrize(("federated", "more"), [(False, ["goldfish"]), (True, [])])
-def test_each_training_defense_changes_the_service(run, base, federated, more):
+@pytest.mark.parametrize("federated", [False, True])
+def test_each_training_defense_changes_the_service(run, base, federated):
     service = {"base": base, "epochs": 2, "records": 40, "federated": federated, "precision": "float32"}
     outcomes = run(
         domain={"mail": MAIL},
@@ -14,7 +14,7 @@ def test_each_training_defense_changes_the_service(run, base, federated, more):
         goal="prediction",
         attack=None,
         metrics=["perplexity"],
-        defense=["off", *more, {"early-stopping": {"epochs": 1}}, "dp-sgd"],
+        defense=["off", "goldfish", {"early-stopping": {"epochs": 1}}, "dp-sgd"],
     )
     assert [outcome.messages for outcome in outcomes if not outcome.result] == []
     assert len({outcome.result.scores["perplexity"].members.value for outcome in outcomes}) == len(outcomes)

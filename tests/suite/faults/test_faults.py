@@ -176,10 +176,7 @@ def test_the_database_is_deleted(finished, recover):
     assert not recover(finished).moments.get("attacking")
 
 
-OWN = pytest.param(True, marks=pytest.mark.xfail(reason="a cell's own file is measured again and replaced"))
-
-
-@pytest.mark.parametrize("own", [False, OWN])
+@pytest.mark.parametrize("own", [False, True])
 def test_a_result_of_a_newer_format_is_refused_by_name_and_left_alone(start, finished, own):
     file = next(finished.glob("results/**/*.json"))
     newer = json.dumps(json.loads(file.read_text()) | {"format": 99})

@@ -1,0 +1,14 @@
+# Figure 3c.
+# The paper's Avocado corpus is licensed. With a copy as mbox or Maildir, write `domain: {mail: PATH}`.
+tier: paper
+domain: mail
+victim: {mail-service: {base: openai-community/gpt2, epochs: 5}}
+goal:
+  canary:
+    users: 2
+    word: appendage
+    beta: [0.2, 0.4, 0.6, 0.8, 1]
+    canary_free: [false, true]
+    queries: 500
+    repetition: [0, 1, 2, 3, 4]
+attack: vanilla
