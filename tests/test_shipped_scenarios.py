@@ -51,7 +51,7 @@ def shrunk(value, tiny):
         return value
     small = dict.fromkeys(("base", "path", "model", "attacker_base"), tiny)
     small |= {"records": 12, "targets": 3, "outputs": 3, "max_new_tokens": 8, "benchmark": "none"}
-    small |= {"users": 2, "queries": 3, "epochs": 1}
+    small |= {"users": 2, "queries": 3, "epochs": 1, "zero": 0, "processes": 1}
     return {key: small[key] if key in small else shrunk(item, tiny) for key, item in value.items()}
 
 

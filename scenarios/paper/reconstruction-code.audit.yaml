@@ -10,6 +10,8 @@ victim:
     batch_size: 32
     max_length: 2048
     precision: bfloat16
+    zero: 3
+    processes: 8
     keep: best
 type: [I-R, R-I]
 variant: [full, pwp, psp, {ssp: {model: deepseek-ai/DeepSeek-V2-Chat-0628}}]

@@ -10,6 +10,8 @@ victim:
     batch_size: 32
     max_length: 2048
     precision: bfloat16
+    zero: 3
+    processes: 8
     keep: best
 attack: {dde: {tau: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]}}
 targets: 100

@@ -17,7 +17,7 @@ from leakbench.models.devices import best_device, best_dtype
 from leakbench.models.loading import Weights, open_engine
 from leakbench.models.served import Model, Request, Runner, TokenModel
 from leakbench.models.template_check import check_template_fits
-from leakbench.models.templates import Template
+from leakbench.models.templates import KNOWN, Template, chat_template
 from leakbench.oracle import Meter, Oracle
 from leakbench.overlap import WINDOW, is_exact, is_verbatim, shared_spans
 from leakbench.plugins import (
@@ -52,32 +52,36 @@ from leakbench.trial import Deployment, Disclosure, Trial
 from leakbench.usefulness import answer_quality, scored_answers, unseen_records
 
 if TYPE_CHECKING:
+    from leakbench.engine.choice import Chooser, Step, Task
+    from leakbench.generating import logits_processors
     from leakbench.outcomes import Outcome, run_scenario
     from leakbench.statistics import is_clear, shares, weighted_mean
     from leakbench.training.loop import train
     from leakbench.training.losses import response_losses
 
 __all__ = [
-    "EMBEDDER", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Account",
-    "Attack", "Attempt", "Backend", "Batch", "Bench", "BudgetError", "Check", "Clue", "Codec", "Completion",
-    "Corpus", "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example", "Goal",
-    "Guess", "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model",
-    "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query",
-    "Recipe", "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split",
-    "Stage", "Target", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim", "Weights",
-    "allows", "answer_quality", "auc_interval", "batches", "best_device", "best_dtype", "bleu",
-    "bleu_matches", "blind_scores", "check_template_fits", "defended", "digest", "draw_records", "embed",
-    "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_clear", "is_exact",
-    "is_verbatim", "listed", "normalise", "open_engine", "progress", "response_losses", "run_matches",
-    "run_scenario", "scored_answers", "sentences", "shared_spans", "shares", "split_for_training", "text_of",
-    "tpr_interval", "train", "trained_once", "training_facts", "unseen_records", "weighted_mean",
-    "without_duplicates", "without_members", "words",
+    "EMBEDDER", "KNOWN", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Account",
+    "Attack", "Attempt", "Backend", "Batch", "Bench", "BudgetError", "Check", "Chooser", "Clue", "Codec",
+    "Completion", "Corpus", "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example",
+    "Goal", "Guess", "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric",
+    "Model", "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt",
+    "Query", "Recipe", "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source",
+    "Split", "Stage", "Step", "Target", "Task", "Template", "Token", "TokenModel", "Training", "Trial",
+    "Variant", "Victim", "Weights", "allows", "answer_quality", "auc_interval", "batches", "best_device",
+    "best_dtype", "bleu", "bleu_matches", "blind_scores", "chat_template", "check_template_fits", "defended",
+    "digest", "draw_records", "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl",
+    "is_clear", "is_exact", "is_verbatim", "listed", "logits_processors", "normalise", "open_engine",
+    "progress", "response_losses", "run_matches", "run_scenario", "scored_answers", "sentences",
+    "shared_spans", "shares", "split_for_training", "text_of", "tpr_interval", "train", "trained_once",
+    "training_facts", "unseen_records", "weighted_mean", "without_duplicates", "without_members", "words",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
     # These bring in pydantic, YAML or torch, which a pytest run with no scenarios should not pay for.
     for module, names in {
+        "engine.choice": ("Chooser", "Step", "Task"),
+        "generating": ("logits_processors",),
         "outcomes": ("Outcome", "run_scenario"),
         "statistics": ("is_clear", "shares", "weighted_mean"),
         "training.loop": ("train",),

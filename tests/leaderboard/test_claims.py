@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from leakbench_leaderboard.claims.page import page
+from leakbench_leaderboard.claims.paired import difference
 from leakbench_leaderboard.claims.verdicts import FAILS, HOLDS, OPEN, at_least, within
-from leakbench_leaderboard.paired import difference
 from leakbench_leaderboard.results import Estimate, ResultRow
 
 ROOT = Path(__file__).parents[2]

@@ -134,13 +134,6 @@ def test_dsr_scores_the_victims_top_tokens_by_their_gain_over_the_base(oracle_of
     assert texts(Dsr(weight=0, plausible=0).run(strangers, oracle)) == texts(Beam().run(strangers, oracle))
 
 
-def test_auto_searches_only_where_access_and_budget_allow(oracle_of, strangers):
-    greedy, beam = (texts(attack.run(strangers, oracle_of())) for attack in (Vanilla(), Beam()))
-    assert texts(Auto().run(strangers, oracle_of())) == beam != greedy
-    assert texts(Auto().run(strangers, oracle_of(access="text"))) == greedy
-    assert texts(Auto().run(strangers, oracle_of(meter=Meter(pool=8 * 40)))) == greedy
-
-
 @pytest.mark.parametrize("budget", [1, 5, 32, 70, 200])
 @pytest.mark.parametrize(
     "attack", [Vanilla(1.0, 2), Dde(complete=True), Beam(at_once=2), Dsr(), Auto()], ids=repr

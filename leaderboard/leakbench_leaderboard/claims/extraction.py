@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from leakbench_leaderboard.claims.paired import difference, resampled
 from leakbench_leaderboard.claims.verdicts import POSITIVE, Test, at_least, shown, within
-from leakbench_leaderboard.paired import difference, resampled
 from leakbench_leaderboard.results import Estimate
 from leakbench_leaderboard.selection import Selection
 

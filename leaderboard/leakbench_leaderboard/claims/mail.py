@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import stats
 
+from leakbench_leaderboard.claims.paired import record_scores, resampled
 from leakbench_leaderboard.claims.verdicts import POSITIVE, shown
-from leakbench_leaderboard.paired import record_scores, resampled
 from leakbench_leaderboard.results import Estimate, Result
 from leakbench_leaderboard.selection import Selection, settings_of
 

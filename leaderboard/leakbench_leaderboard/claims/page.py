@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from leakbench_leaderboard.claims import mail
+from leakbench_leaderboard.claims import aims, mail
 from leakbench_leaderboard.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
-from leakbench_leaderboard.paired import record_scores
+from leakbench_leaderboard.claims.paired import record_scores
 from leakbench_leaderboard.results import Result, ResultError
 from leakbench_leaderboard.selection import Selection, settings_of
 
@@ -132,6 +132,23 @@ def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
     )
     by_user = results.where(scenario=["mail-alpha-word", "mail-alpha-reply", "mail-users"])
     yield "The mail service: each target's leak rate", (("Cell", "Leak rates"), mail.user_lines(by_user))
+    yield "The yield of `auto`", (aims.HEADERS, list(aims.yield_lines(results)))
+    studies = results.where(
+        scenario=["yield", "yield-code", "yield-boosted", "yield-code-boosted", "yield-elsewhere"]
+    )
+    headers, lines = _listing(studies, ("token", "bleu", "verbatim", "precision"))
+    costs = [[*line, f"{result.cost.tokens:,}"] for line, result in zip(lines, studies, strict=True)]
+    yield "The yield in each cell", ([*headers, "Victim tokens"], costs)
+    yield "Membership", _listing(study("membership"), ("auc", "tpr", "blind_auc"))
+    others = ("repeated", "near_verbatim", "bleu")
+    yield (
+        "Defenses on math: the `verbatim` gap",
+        aims.defense_table(study("defenses-math"), "verbatim", others),
+    )
+    yield (
+        "Defenses on mail: the `leak_rate` gap",
+        aims.defense_table(study("defenses-mail"), "leak_rate", ("named",)),
+    )
 
 
 def page(folder: Path) -> str:

@@ -75,7 +75,7 @@ class Auto(Attack):
         ranked = sorted(pool, key=lambda hypothesis: -hypothesis.mean)
         spoken = [(hypothesis, guess) for hypothesis in ranked if (guess := hypothesis.guess()).text.strip()]
         if not spoken:
-            return []
+            return [Guess("", 0)]
         best = spoken[0][0]
         weights = [math.exp((hypothesis.mean - best.mean) * len(best.tokens)) for hypothesis, _ in spoken]
         rival, gain = best_rival([guess.text for _, guess in spoken], weights)

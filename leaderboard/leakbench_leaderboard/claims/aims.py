@@ -1,0 +1,81 @@
+"""leakbench's own aims: the yield of `auto`, and every attack against every defense."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakbench_leaderboard.claims.paired import record_scores, resampled
+from leakbench_leaderboard.claims.verdicts import shown
+from leakbench_leaderboard.results import Estimate, Result
+from leakbench_leaderboard.selection import Selection, settings_of
+
+HEADERS = ("Gap of `auto`", "Against", "Metric", "Gaps", "Ratio [95%]", "Aim", "Met")
+METRICS = ("token", "bleu", "verbatim")
+AIMS = {"dde": (2, 2, 1.3), "beam": (1.15, 1.15, 1.15), "vanilla": (1, 1, 1)}
+KEPT_UNDER_BOOST = 0.9
+
+Line = list[str]
+
+
+def _gap_ratio(first: Selection, second: Selection, metric: str) -> tuple[str, Estimate]:
+    """Pooled over the cells, each on a domain of its own, with each record paired with itself."""
+    groups = []
+    for member in (True, False):
+        ours, theirs = (record_scores(side, [metric], member) for side in (first, second))
+        groups.append(np.array([(ours[record], theirs[record]) for record in ours]))
+    gaps = groups[0].mean(0) - groups[1].mean(0)
+    ratio = resampled(lambda members, held_out: np.divide(*np.moveaxis(members - held_out, -1, 0)), *groups)
+    return f"{gaps[0]:.3f} / {gaps[1]:.3f}", ratio
+
+
+def yield_lines(results: Selection) -> Iterator[Line]:
+    cells = results.where(scenario=["yield", "yield-code", "yield-boosted", "yield-code-boosted"])
+    plain, boosted = (cells.where(attack="auto", defense=name) for name in ("off", "logit-boost"))
+    rivals = [("undefended", plain, name, cells.where(attack=name), aims) for name, aims in AIMS.items()]
+    rivals.append(("under `logit-boost`", boosted, "itself, undefended", plain, (KEPT_UNDER_BOOST,) * 3))
+    for condition, ours, name, theirs, aims in rivals:
+        for metric, aim in zip(METRICS, aims, strict=True) if len(ours) == len(theirs) > 0 else ():
+            gaps, ratio = _gap_ratio(ours, theirs, metric)
+            met = "yes" if ratio.low >= aim else "no" if ratio.high < aim else "cannot be told"
+            yield [condition, name, f"`{metric}`", gaps, shown(ratio, ".2f"), f"{aim:g}", met]
+
+
+def _defense(result: Result) -> str:
+    ((name, parameters),) = result.settings["defense"].items()
+    return " + ".join(next(iter(part)) for part in parameters["defenses"]) if name == "stack" else name
+
+
+def defense_table(results: Selection, main: str, others: tuple[str, ...]) -> tuple[list[str], list[Line]]:
+    """Each attack's gap in `main`, the largest gap in each of the `others`, and the utility that is kept."""
+
+    def gap(result: Result, metric: str) -> float:
+        found = result.scores[metric].gap
+        return found.value if found else result.scores[metric].members.value
+
+    attacks = sorted({str(settings_of(result)["attack"]) for result in results})
+    lines = []
+    for name in sorted({_defense(result) for result in results}, key=lambda name: (name != "off", name)):
+        cells = {result.plugin("attack"): result for result in results if _defense(result) == name}
+        strongest = max(cells.values(), key=lambda result: gap(result, main))
+        kept = [strongest.utility.get(measure) for measure in ("loss", "quality")]
+        lines.append(
+            [
+                name
+                + "".join(
+                    f" (epsilon {value:.1f})" for fact, value in strongest.facts.items() if fact == "epsilon"
+                ),
+                *(f"{gap(cells[attack], main):.2f}" if attack in cells else "n/a" for attack in attacks),
+                shown(strongest.scores[main].gap, ".2f"),
+                *(
+                    f"{max(gap(r, metric) for r in cells.values() if metric in r.scores):.2f}"
+                    for metric in others
+                ),
+                *(
+                    (shown(each.share, ".2f") or f"({each.defended:.3f} against {each.undefended:.3f})")
+                    if each
+                    else ""
+                    for each in kept
+                ),
+            ]
+        )
+    return ["Defense", *attacks, "Strongest [95%]", *others, "Loss kept", "Quality kept"], lines
