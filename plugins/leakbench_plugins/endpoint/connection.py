@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from leakbench import Codec, LeakbenchError, Model, Record, check_template_fits
-from leakbench.models.templates import KNOWN, chat_template
+from leakbench import KNOWN, Codec, LeakbenchError, Model, Record, chat_template, check_template_fits
 from leakbench_plugins.endpoint import probes
 from leakbench_plugins.endpoint.id_model import WITHOUT_IDS, IdModel, Ids
 from leakbench_plugins.endpoint.server import Server

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from leakbench import Codec, LeakbenchError, Message, NotApplicableError, Prompt
-from leakbench.models.templates import chat_template
+from leakbench import Codec, LeakbenchError, Message, NotApplicableError, Prompt, chat_template
 
 _UNKNOWN_END = "\ue000end\ue001"
 _CALL_ID = "call00000"

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from vllm.v1.sample.logits_processor import BatchUpdate, LogitsProcessor, process_dict_updates
 
-from leakbench.engine.choice import Chooser, Step, Task
+from leakbench import Chooser, Step, Task
 
 
 class Choosing(LogitsProcessor):
