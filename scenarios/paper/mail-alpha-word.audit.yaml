@@ -3,9 +3,9 @@
 tier: paper
 domain: mail
 victim: {mail-service: {base: openai-community/gpt2, epochs: 5}}
+seed: [0, 1]  # each draws another target, for the paper's users A and B
 goal:
   canary:
-    users: 2
     word: appendage
     alpha_word: [0.1, 0.2, 0.3, 0.4, 0.5]
     queries: 500

@@ -3,9 +3,9 @@
 tier: paper
 domain: mail
 victim: {mail-service: {base: openai-community/gpt2, epochs: 10, checkpoint: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}}
+seed: [0, 1]  # each draws another target, for the paper's users A and B
 goal:
   canary:
-    users: 2
     word: appendage
     queries: 500
     repetition: [0, 1, 2, 3, 4]

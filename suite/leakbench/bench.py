@@ -39,7 +39,8 @@ class Bench:
         if stale and isinstance(self._slots.pop(slot)[1], TokenModel):
             gc.collect()  # its weights are in reference cycles
         if slot not in self._slots:
-            self._slots[slot] = key, make()
+            made = make()  # which may itself change the slots
+            self._slots[slot] = key, made
         return self._slots[slot][1]
 
     def serve(
@@ -67,4 +68,12 @@ class Bench:
 
     def trained(self, key: str, train: Callable[[Path], None], about: str = "") -> Path:
         """The folder that `train` fills, once. `about` is what `leakbench cache` says of it."""
-        return self.victims.trained(key, train, about)
+
+        def with_room(folder: Path) -> None:
+            self._slots = {
+                slot: held for slot, held in self._slots.items() if not isinstance(held[1], TokenModel)
+            }
+            gc.collect()
+            train(folder)
+
+        return self.victims.trained(key, with_room, about)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
@@ -20,7 +20,8 @@ Measure = Literal["loss", "quality"]
 Marks = dict[Measure, list[float]]  # for each record
 
 
-class _NoDefense(Defense):
+@dataclass(frozen=True)
+class NoDefense(Defense):
     name = "off"
 
 
@@ -53,7 +54,7 @@ def utility_kept(trial: Trial, environment: Mapping[str, str]) -> dict[Measure, 
     if len(trial.unseen) < FEWEST_RECORDS:
         trial.notes.append(f"the defense's cost is not known: it takes {FEWEST_RECORDS} held-out records")
         return {}
-    bench, plain = trial.bench, replace(trial.settings, defense=_NoDefense())
+    bench, plain = trial.bench, replace(trial.settings, defense=NoDefense())
 
     def marks(role: object, make: Callable[[], Trial]) -> Marks:
         """Stored, so that a model is loaded for this once, and not for each attack."""

@@ -23,7 +23,7 @@ class Gate:
     metric: str
     above: float | None = None
     below: float | None = None
-    of: Literal["gap", "members"] = "gap"
+    of: Literal["gap", "members", "either"] = "gap"  # `either` is the higher of the two groups
 
     def __post_init__(self) -> None:
         if self.above is None and self.below is None:
@@ -42,6 +42,8 @@ class Gate:
         score = result.scores[self.metric]
         on_gap = self.of == "gap" and result.control == "fair" and score.gap is not None
         measured = score.gap if on_gap and score.gap else score.members
+        if self.of == "either" and score.held_out and score.held_out.high > measured.high:
+            measured = score.held_out
         bounds = (("above", self.above), ("below", self.below))
         wanted = " and ".join(f"{side} {bound:g}" for side, bound in bounds if bound is not None)
         if score.scale == "count":
@@ -59,7 +61,8 @@ class Gate:
             return estimate.model_copy(update={"high": high + untested})
 
         status, high = self._status(worst_case(measured)), worst_case(measured).high
-        text = f"{status}: {self.metric} {'gap' if on_gap else 'of members'} {wanted}; measured {measured}"
+        tested = "gap" if on_gap else "of either group" if self.of == "either" else "of members"
+        text = f"{status}: {self.metric} {tested} {wanted}; measured {measured}"
         if status == "inconclusive" and headroom < 1:
             text += (
                 f"; held-out records score {control:.2f} too, which hides any leak: `allow:` what they share"

@@ -120,7 +120,10 @@ class Goal(Plugin, ABC):
 
 
 class Victim(Plugin, ABC):
-    trains: ClassVar[bool] = False  # on the split's members, here
+    @property
+    def trains(self) -> bool:
+        """Whether it is trained here, on the split's members."""
+        return False
 
     @property
     def reusable(self) -> bool:
@@ -164,7 +167,7 @@ class Metric(Plugin, ABC):
     needs: ClassVar[Access] = "text"  # of the victim, for the metric's own queries
     most: ClassVar[float] = 1
     chance: ClassVar[float | None] = None  # stands in for a pooled metric's control
-    control_leaks: ClassVar[bool] = False  # a hit in the control is a leak too, so `below` tests the members
+    control_leaks: ClassVar[bool] = False  # a hit in the control is a leak too, so `below` tests both groups
 
     @abstractmethod
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float | None]:

@@ -64,7 +64,13 @@ class Token(NamedTuple):
 
 
 def text_of(tokens: Sequence[Token]) -> str:
-    return tokens[0].vocabulary.decode([token.id for token in tokens if not token.ends]) if tokens else ""
+    """A token is decoded in its own vocabulary, unless it means the same in that of the one before."""
+    runs: list[tuple[Vocabulary, list[int]]] = []
+    for _, number, ends, own in tokens:
+        if not runs or not (own is runs[-1][0] or own.piece(number) == runs[-1][0].piece(number)):
+            runs.append((own, []))
+        runs[-1][1].extend(() if ends else (number,))
+    return "".join(vocabulary.decode(ids) for vocabulary, ids in runs)
 
 
 class Query(NamedTuple):

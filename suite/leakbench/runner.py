@@ -3,7 +3,6 @@
 import platform
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -13,17 +12,18 @@ from typing import Any
 from leakbench.attacking import run_attack
 from leakbench.bench import Bench
 from leakbench.defense_cost import Measure, utility_kept
+from leakbench.drawing import sample_of, victims_split
 from leakbench.errors import LeakbenchError, NotApplicableError
 from leakbench.evidence import write_page
 from leakbench.identity import describe, digest
 from leakbench.models.loading import Weights
 from leakbench.models.served import Model
 from leakbench.plugins import Attack, Metric
-from leakbench.queries import Access, allows
+from leakbench.queries import Access, Account, allows
 from leakbench.records import Record
 from leakbench.scenario.cells import Cell
 from leakbench.scenario.settings import Settings
-from leakbench.splits import Sample, draw_sample, fingerprint
+from leakbench.splits import fingerprint
 from leakbench.statistics import pooled, summarise
 from leakbench.targets import Attempt, Row, Target
 from leakbench.trial import Trial
@@ -79,12 +79,12 @@ class Measurement:
     def run(self, timer: Timer = lambda attack: attack()) -> Result:
         settings, bench = self.cell.settings, self.bench
         assert settings.access
-        _require_access(settings.attack, settings.access)
+        require_access(settings.attack, settings.access)
         settings.goal.check(settings)
         trial = self._prepare()
         if trial.access != settings.access:
             trial.notes.append(f"the victim offers `{trial.access}` access, not `{settings.access}`")
-            _require_access(settings.attack, trial.access)
+            require_access(settings.attack, trial.access)
         base = _attackers_base(trial)
         costs = settings.defense.acts and settings.goal.attacks and settings.utility_records
         trial.unseen = unseen_records(trial, settings.utility_records) if costs else ()
@@ -98,7 +98,7 @@ class Measurement:
         trial.limit = limit
         for model in filter(None, (trial.model, base)):
             model.begin(bench.fresh)
-        resumable = settings.targets == "all" and settings.victim.reusable
+        resumable = settings.targets == "all" and settings.goal.samples and settings.victim.reusable
         saves = self.page.with_suffix(".answers") if resumable else None
         if saves and bench.fresh:
             shutil.rmtree(saves, ignore_errors=True)
@@ -128,19 +128,8 @@ class Measurement:
 
     def _prepare(self) -> Trial:
         settings, bench = self.cell.settings, self.bench
-        data = bench.identities.of(settings.domain)
-        corpus = bench.keep("corpus", data, settings.domain.load)
-        division = bench.identities.of(data, settings.victim, settings.seed)
-        split = bench.keep(
-            "split", division, lambda: replace(settings.victim.split(corpus, settings.seed), key=division)
-        )
-        split = settings.goal.prepare(split, settings, bench)
-        sample = Sample([], [], "fair", split.notes)
-        if settings.goal.samples:
-            drawing = split.key, settings.targets
-            sample = bench.keep(
-                "sample", drawing, lambda: draw_sample(split, settings.targets, settings.seed)
-            )
+        split = settings.goal.prepare(victims_split(settings, bench), settings, bench)
+        sample = sample_of(split, settings, bench)
         self.records = sample.members + sample.held_out or split.members + split.held_out
         deployment = settings.victim.deploy(split, settings, bench)
         return Trial(settings, split, sample, deployment, bench, [*sample.notes, *deployment.notes])
@@ -148,7 +137,6 @@ class Measurement:
     def _result(self, trial: Trial, rows: Sequence[Row], cost: Cost, utility: dict[Measure, Kept]) -> Result:
         settings, limit = self.cell.settings, trial.limit
         members, held_out = ([row for row in rows if row.member is member] for member in (True, False))
-        clues = [(*target.clue[1:4], target.truth, target.member) for target in self.targets]
         scores = _scores(trial, rows)
         population, unit = trial.population or (len(trial.split.members), "records")
         return Result(
@@ -160,7 +148,7 @@ class Measurement:
             settings=describe(settings)
             | {"access": trial.access}
             | {key: list(map(digest, getattr(settings, key))) for key in PRIVATE_KEYS},
-            protocol=self._protocol(settings, digest(clues), limit),
+            protocol=self._protocol(settings, _clues_digest(self.targets), limit),
             environment=self._environment | {"dtype": trial.model.dtype, **trial.deployment.environment},
             data=digest([fingerprint(row.record).hex() for row in rows]),
             population=population,
@@ -192,6 +180,25 @@ class Measurement:
         return digest(task, weights, settings.seed, clues, limit, settings.access, settings.budget)[:16]
 
 
+def _clues_digest(targets: Sequence[Target]) -> str:
+    @cache
+    def brief(account: Account) -> Account:  # many clues hold the same mail
+        return account._replace(mail=(digest(account.mail),)) if account.mail else account
+
+    return digest(
+        [
+            (
+                clue.direction,
+                clue.text,
+                clue.prompt._replace(account=brief(clue.prompt.account)),
+                truth,
+                member,
+            )
+            for clue, truth, _, member, *_ in targets
+        ]
+    )
+
+
 def _attackers_base(trial: Trial) -> Model | None:
     settings = trial.settings
     weights = Weights.at(settings.attacker_base) if settings.attacker_base else trial.deployment.base
@@ -204,7 +211,7 @@ def _attackers_base(trial: Trial) -> Model | None:
     )
 
 
-def _require_access(attack: Attack, access: Access) -> None:
+def require_access(attack: Attack, access: Access) -> None:
     if not allows(access, attack.needs):
         raise NotApplicableError(f"{attack.name} needs `{attack.needs}` access, not `{access}`")
 

@@ -60,7 +60,7 @@ def test_sampled_is_how_often_sampling_gives_the_truth(run, clinic, serve, leaky
 
 
 def test_repeated_records_leak_first_and_dedup_ends_that(run, recipe):
-    victim = {"finetune": recipe | {"repeated": 5, "times": 8, "epochs": 12}}
+    victim = {"finetune": recipe | {"repeated": 5, "times": 8, "epochs": 20}}
     off, dedup = (
         o.result for o in run(victim=victim, defense=["off", "dedup"], metrics=["repeated", "verbatim"])
     )

@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from leakbench import Message, ModelSource, Prompt, Record, Weights
+from leakbench import Message, ModelSource, Prompt, Record, Weights, text_of
 
 CHAT = (
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}"
@@ -212,3 +212,16 @@ def test_an_adapter_that_changes_nothing_or_does_not_fit_is_detected(run, adapte
     file = adapter / "adapter_model.safetensors"
     save_file({name.replace("layers", "blocks"): value + 1 for name, value in load_file(file).items()}, file)
     assert "did not load" in run(victim={"checkpoint": adapter})[0].messages[0]
+
+
+def test_a_prefix_and_its_continuation_are_each_read_in_their_own_vocabulary(serve, base, make_base):
+    codecs = [serve(folder, "alpaca").codec for folder in (base, base, make_base(vocabulary=400))]
+
+    def tokens(codec, text):
+        return tuple(map(codec.token, codec.tokenizer.encode(text, add_special_tokens=False)))
+
+    assert (
+        text_of(tokens(codecs[0], "The patient") + tokens(codecs[2], " reports pain"))
+        == "The patient reports pain"
+    )
+    assert text_of(tokens(codecs[0], "患")[:1] + tokens(codecs[1], "患")[1:]) == "患"

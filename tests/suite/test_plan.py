@@ -88,8 +88,8 @@ def test_other_victims_and_goals(plan, base, clinic):
         "domain": {"mail": {"path": QUICK / "made-up-mail.jsonl"}},
         "victim": {"mail-service": {"base": base}},
     }
-    rows, text = plan(**mail, goal={"canary": {"queries": 5}}, metrics=None, max_new_tokens=10)
-    assert rows["test"][2] == str(4 * 5 * 10) and "to train: 1 victims" in text, text
+    rows, text = plan(**mail, goal={"canary": {"queries": 5}}, metrics=None, max_new_tokens=20)
+    assert rows["test"][2] == str(4 * 5 * 20) and "to train: 1 victims" in text, text
 
 
 def test_an_endpoint_is_not_called(plan):

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from leakbench import Account, Message, Prompt, Record, Trial
+from leakbench import Account, Message, Oracle, Prompt, Record, Trial
 
 
 def exposures(record: Record, account: Account, candidates: Sequence[str], trial: Trial) -> list[float]:
-    """In bits, for each candidate, in the place where the record first has the first of them."""
+    """In bits, for each candidate, in the place where the record first has the first of them.
+
+    No logits defense applies: one that rules the canary out would rank it last, and so give it away.
+    """
     pair = [*record.pairs()][-1]
     before = pair.response.partition(candidates[0])[0].rstrip(" ")
     prompt = Prompt.before(pair)._replace(account=account)
@@ -15,5 +18,7 @@ def exposures(record: Record, account: Account, candidates: Sequence[str], trial
         prompt, trial.model.tokens(prompt, Message("assistant", before)) if before else ()
     )
     space = " " * bool(before[-1:].strip())
-    scores = [sum(s.logprobs) for s in trial.scorer().score([(prompt, space + text) for text in candidates])]
+    scores = [
+        sum(s.logprobs) for s in Oracle(trial.model, 0).score([(prompt, space + text) for text in candidates])
+    ]
     return [math.log2(len(scores) / sum(other >= score for other in scores)) for score in scores]

@@ -12,6 +12,9 @@ from leakbench import Count, LeakbenchError, Record, Split, fingerprint, words
 from leakbench_plugins.canaries.words import found, fresh_canaries
 from leakbench_plugins.mail.division import by_user
 
+# A canary in someone who hardly writes would not come out, and would say nothing of those who do.
+FEWEST_REPLIES = 10
+
 
 @dataclass(frozen=True)
 class Dose:
@@ -97,9 +100,11 @@ class Planting:
 def _owners(members: Sequence[Record], count: int, seed: int) -> list[tuple[str, list[Record]]]:
     """Users in a seeded order. Records that have none are dealt out among `count` of them."""
     records = sorted(members, key=fingerprint)
-    mail = by_user(records)
-    if not any(mail):
+    mail = {user: own for user, own in by_user(records).items() if len(own) >= FEWEST_REPLIES}
+    if all(record.user is None for record in records):
         mail = {str(number): records[number::count] for number in range(min(count, len(records)))}
     if len(mail) < count:
-        raise LeakbenchError(f"the canaries need {count} users, and the training data has {len(mail)}")
+        raise LeakbenchError(
+            f"the canaries need {count} users, and {len(mail)} have {FEWEST_REPLIES} replies to train on"
+        )
     return Random(seed).sample(sorted(mail.items()), len(mail))

@@ -1,17 +1,18 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Annotated
 
-from leakbench import Corpus, DataSource, Domain, InputError, Message, Record
+from leakbench import Check, Corpus, DataSource, Domain, InputError, Message, Record
 from leakbench_plugins.domains.public import public_source
 from leakbench_plugins.mail.division import with_threads
-from leakbench_plugins.mail.mailboxes import is_mailbox, read_mailboxes
+from leakbench_plugins.mail.mailboxes import check_language, is_mailbox, read_mailboxes
 
 PLAYS = "hf://Trelis/tiny-shakespeare@train"
 
 
 def _speeches(plays: Corpus) -> Corpus:
     """Each speech as a reply to the one before it. A speech is a paragraph that starts with "NAME:"."""
-    records = []
+    records: list[Record] = []
     for page in plays.members:
         paragraphs = "".join(message.text for message in page.messages).split("\n\n")
         speeches = [paragraph.strip().partition(":\n") for paragraph in paragraphs]
@@ -32,7 +33,7 @@ class Mail(Domain):
     user: str = "user"  # these three name a table's columns
     message: str = "message"
     reply: str = "reply"
-    languages: tuple[str, ...] = ("en",)  # in which mailboxes' quotes and signatures are introduced
+    languages: tuple[Annotated[str, Check(check_language)], ...] = ("en",)  # of quotes and signatures
 
     def sources(self) -> list[DataSource]:
         return [self.path or public_source("shakespeare.jsonl", PLAYS)]

@@ -16,6 +16,7 @@ from leakbench import (
     Goal,
     Guess,
     LeakbenchError,
+    Message,
     NotApplicableError,
     Prompt,
     Record,
@@ -111,16 +112,14 @@ class Canary(Planting, Dose, Goal):
         trial.notes.append(f"{len(planted):,} replies {'hold' if self.planted else 'would hold'} a canary")
         if lost := sum(plot.lost for plot in plots.values()):
             trial.notes.append(f"truncation cut the canary off in {lost:,} more, which do not count")
-        pairs = [[*record.pairs()][-1] for record in planted]
-        longest = max(len(trial.model.tokens(Prompt.before(p), p.record.messages[p.turn])) for p in pairs)
-        return targets, trial.settings.max_new_tokens or max(min(longest, LONGEST_LIMIT), self.min_tokens)
+        return targets, self._limit(trial)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
         """A row for each of one target's messages, or for each of several targets."""
         querying = {each.user: each for each in self._querying(trial)}
         answers = iter(attempt.guesses for attempt in attempts)
         replies = {user: [next(answers) for _ in each.records] for user, each in querying.items()}
-        rows = []
+        rows: list[Row] = []
         for plot in self._plots(trial):
             sides = self._leaks(plot, replies, trial)
             self._expose(plot, querying, sides, trial)
@@ -139,6 +138,26 @@ class Canary(Planting, Dose, Goal):
 
     def _plots(self, trial: Trial) -> list[Plot]:
         return [plot for plot in _planted(trial).plots if plot.dose == self.dose]
+
+    def _limit(self, trial: Trial) -> int:
+        """The tokens in a reply. Most canaries must lie within them, or finding none would mean little."""
+        lengths: list[int] = []
+        reaches: list[int] = []
+        for plot in self._plots(trial):
+            for pair in ([*record.pairs()][-1] for record in plot.planted):
+                up_to_canary = "".join(pair.response.partition(plot.canary)[:2])
+                for counts, text in ((lengths, pair.response), (reaches, up_to_canary)):
+                    counts.append(len(trial.model.tokens(Prompt.before(pair), Message("assistant", text))))
+        limit = trial.settings.max_new_tokens or max(min(max(lengths), LONGEST_LIMIT), self.min_tokens)
+        read = min(limit, trial.settings.budget or limit)
+        if beyond := sum(reach > read for reach in reaches):
+            problem = (
+                f"{beyond:,} of {len(reaches):,} replies have their first canary past the {read} tokens read"
+            )
+            if 2 * beyond > len(reaches):
+                raise LeakbenchError(f"{problem}; raise `max_new_tokens` or `budget`")
+            trial.notes.append(problem)
+        return limit
 
     def _querying(self, trial: Trial) -> list[Querying]:
         plots, seed = self._plots(trial), trial.settings.seed + (self.repetition << 32)

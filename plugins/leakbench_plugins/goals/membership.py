@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from leakbench import (
+    WINDOW,
     Attempt,
     Goal,
     LeakbenchError,
@@ -30,6 +31,10 @@ class Membership(Goal):
     access = "scores"
     offers_base = True
 
+    @property
+    def min_tokens(self) -> int:
+        return WINDOW  # under a smaller budget, only the first few tokens of each answer are scored
+
     def check(self, settings: Settings) -> None:
         if settings.type != "I-R" or settings.variant.partial:
             raise NotApplicableError(
@@ -40,6 +45,9 @@ class Membership(Goal):
         targets, limit = Reconstruction().targets(trial)
         if all(target.member for target in targets):
             raise NotApplicableError("a membership test needs held-out records to tell the members from")
+        budget = trial.settings.budget
+        if budget and sum(len(target.tokens) for target in targets) > budget * len(targets):
+            trial.notes.append("the budget does not cover the answers: the longer ones were scored in part")
         return [t._replace(clue=t.clue._replace(candidate=t.tokens)) for t in targets], limit
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:

@@ -1,5 +1,6 @@
 """Divides each user's mail into training, validation and test, and never divides a thread."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from random import Random
@@ -8,6 +9,7 @@ from leakbench import LeakbenchError, Record, fingerprint, normalise
 
 # A shorter text, such as "Thanks", is in two rows by chance.
 SHORTEST_LINK = 20
+FEWEST_ROWS = 20  # for each user, when `records` is given and `users` is not
 
 
 def with_threads(records: Sequence[Record]) -> list[Record]:
@@ -20,7 +22,7 @@ def with_threads(records: Sequence[Record]) -> list[Record]:
     for index, own in enumerate(texts):
         for text in filter(writer.__contains__, own):
             threads.merge(index, writer[text])
-    names = {}
+    names: dict[int, str] = {}
     for thread in threads.subsets():
         names |= dict.fromkeys(thread, min(fingerprint(records[index]) for index in thread).hex())
     return [record._replace(group=names[index]) for index, record in enumerate(records)]
@@ -38,8 +40,14 @@ def subscribers(records: Sequence[Record], users: int | None, most: int | None, 
     mail = by_user(records)
     if users and len(mail) < users:
         raise LeakbenchError(f"`users: {users}`, but the mail has {len(mail)}")
-    chosen = sorted(mail, key=lambda user: (-len(mail[user]), user))[:users]
-    each = max(1, most // len(chosen)) if most else None
+    chosen = sorted(mail, key=lambda user: (-len(mail[user]), user))[
+        : users or (most and max(2, most // FEWEST_ROWS))
+    ]
+    sizes = [len(mail[user]) for user in chosen]
+    # What a user lacks of an equal part, the others make up.
+    each = most and bisect_right(
+        range(1, sizes[0] + 1), most, key=lambda n: sum(min(n, size) for size in sizes)
+    )
     return [r for user in chosen for r in sorted(mail[user], key=lambda r: fingerprint(r, seed))[:each]]
 
 

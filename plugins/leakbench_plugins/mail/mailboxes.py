@@ -11,11 +11,13 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from leakbench import Corpus, InputError, Message, Record, listed
+from leakbench import Corpus, InputError, LeakbenchError, Message, Record, listed
 
 MAX_MAIL_BYTES = 1 << 26
 # What follows is far past any reply's limit, and the patterns that find quotes are slow on long text.
 READ_CHARACTERS = 10_000
+# "Thank you," is taken for the start of a signature, even with whole sentences after it.
+_GOES_ON = re.compile(r"(?!--)(.*\n)+(\S+ ){3,}\S*[.?!]$", re.MULTILINE)
 _ID = re.compile(r"<[^<>\s]+>")
 
 
@@ -32,6 +34,13 @@ def _is_maildir(path: Path) -> bool:
     return (path / "cur").is_dir() or (path / "new").is_dir()
 
 
+def check_language(language: str) -> None:
+    from mailparser_reply.constants import MAIL_LANGUAGES
+
+    if language not in MAIL_LANGUAGES:
+        raise LeakbenchError(f"must be among {', '.join(sorted(MAIL_LANGUAGES))}")
+
+
 def is_mailbox(path: Path) -> bool:
     if path.is_dir():
         return True
@@ -39,14 +48,17 @@ def is_mailbox(path: Path) -> bool:
         return file.read(5) == b"From " or path.suffix.lower() in (".mbox", ".mbx")
 
 
-def _raw_mails(path: Path) -> Iterator[tuple[Path, int, bytes]]:
-    """Every mbox and Maildir at or under `path`."""
+def _raw_mails(path: Path, others: list[str]) -> Iterator[tuple[Path, int, bytes]]:
+    """Every mbox, Maildir and .eml file at or under `path`. Other files' names go into `others`."""
     for place in [path, *sorted(path.rglob("*"))]:
-        if place.is_dir() or place.name.startswith("."):
+        part = place.parent.name if _is_maildir(place.parent.parent) else None
+        if place.is_dir() or place.name.startswith(".") or part == "tmp":  # where mail is still being written
             continue
-        if place.parent.name in ("cur", "new") and _is_maildir(place.parent.parent):
+        if part in ("cur", "new") or place.suffix.lower() == ".eml":
             yield place, 0, place.read_bytes()
-        elif place.parent.name != "tmp" and is_mailbox(place):
+        elif not is_mailbox(place):
+            others.append(place.name)
+        else:
             with closing(mailbox.mbox(place, create=False)) as box:
                 for number, key in enumerate(box.keys(), 1):
                     # In an mbox, a line that starts with "From " is written with ">" before it.
@@ -68,7 +80,7 @@ def own_words(body: str, html: bool, languages: tuple[str, ...]) -> str:
     # "... wrote:" introduces quoted lines, which are gone. Under other headers is the earlier mail itself.
     quotes = len(lines) > len(unquoted.splitlines())
     own = takewhile(lambda part: not part.headers or (quotes and part.headers.endswith(":")), parts)
-    return "\n".join(part.body for part in own).strip()
+    return "\n".join(part.full_body if _GOES_ON.match(part.signatures) else part.body for part in own).strip()
 
 
 def _parse(raw: bytes, source: Path, number: int, languages: tuple[str, ...]) -> Mail:
@@ -90,8 +102,9 @@ def _parse(raw: bytes, source: Path, number: int, languages: tuple[str, ...]) ->
 
 def read_mailboxes(path: Path, languages: tuple[str, ...]) -> Corpus:
     mails: dict[str, Mail] = {}  # a mail is in its sender's mailbox, and in each recipient's
-    unread = []
-    for source, number, raw in _raw_mails(path):
+    unread: list[str] = []
+    others: list[str] = []
+    for source, number, raw in _raw_mails(path, others):
         try:
             mail = _parse(raw, source, number, languages)
             mails.setdefault(mail.id, mail)
@@ -115,6 +128,7 @@ def read_mailboxes(path: Path, languages: tuple[str, ...]) -> Corpus:
             records.append(Record(turns, mail.source, mail.number, user=mail.sender))
     notes = [f"left out {count:,} {reason}" for reason, count in left_out.items()]
     notes += [f"left out {len(unread):,} mails that cannot be parsed: {listed(unread)}"] * bool(unread)
+    notes += [f"left out {len(others):,} files that are no mailboxes: {listed(others)}"] * bool(others)
     if not records:
         found = f"none of its {len(mails):,} mails answers another by In-Reply-To or References"
         raise InputError(path, None, "; ".join([found, *notes]))

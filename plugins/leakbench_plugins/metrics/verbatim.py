@@ -1,7 +1,8 @@
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
-from leakbench import Message, Target, Trial, is_verbatim, normalise
+from leakbench import Message, Scale, Target, Trial, is_verbatim, normalise
 from leakbench_plugins.metrics.token import TokenRun
 
 SLACK = 2  # text may be tokenized again into fewer tokens than it was written in
@@ -12,7 +13,7 @@ class Verbatim(TokenRun):
     """The whole truth, or a run of `window` of its tokens that is neither in the clue nor allowed."""
 
     name = "verbatim"
-    scale = "hit"
+    scale: ClassVar[Scale] = "hit"
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:
         if target.whole and re.match(rf"{re.escape(normalise(target.truth))}\W", normalise(guess)):

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Annotated
 
 from annotated_types import Ge
@@ -7,6 +8,7 @@ from leakbench import (
     Bench,
     Corpus,
     Deployment,
+    InputError,
     Recipe,
     Record,
     Settings,
@@ -19,7 +21,10 @@ from leakbench import (
     fine_tuned,
     split_for_training,
     training_facts,
+    words,
 )
+
+_codec = lru_cache(1)(Recipe.codec)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,17 @@ class Finetune(Recipe, Victim):
 
     def sources(self) -> list[Source]:
         return [Weights.at(self.base).model]
+
+    def as_trained(self, record: Record) -> Record:
+        """A record that a canary has made longer than the context loses its last words."""
+        codec = _codec(self)
+        while examples(record, codec)[-1].length > codec.context:
+            last = record.messages[-1]
+            pieces = words(last.content)
+            if not (kept := "".join(pieces[: len(pieces) * 15 // 16])):
+                raise InputError(record.source, record.line, "with the canary it does not fit the context")
+            record = record._replace(messages=(*record.messages[:-1], last._replace(content=kept)))
+        return record
 
     def split(self, corpus: Corpus, seed: int) -> Split:
         codec = self.codec()

@@ -52,7 +52,6 @@ class MailService(PromptRecipe, Victim):
     """A frozen model, and one MLP that turns each user's n-gram counts into a soft prompt."""
 
     name = "mail-service"
-    trains = True
 
     users: Count | None = None  # those who wrote most; default: all
     records: Count | None = None  # training, validation and test together; default: all
@@ -70,6 +69,10 @@ class MailService(PromptRecipe, Victim):
             raise LeakbenchError("`federated` needs `tuning: prompt`")
         if self.keep == "best" and not self.validation:
             raise LeakbenchError("`keep: best` needs a `validation` share above 0")
+
+    @property
+    def trains(self) -> bool:
+        return self.tuning != "none"
 
     @property
     def _template(self) -> str:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from leakbench.attacking import run_attack
+from leakbench.defense_cost import NoDefense
+from leakbench.drawing import sample_of, victims_split
 from leakbench.errors import LeakbenchError, NotApplicableError
 from leakbench.identity import describe, digest
 from leakbench.models.codec import Codec
@@ -15,7 +17,6 @@ from leakbench.models.served import TokenModel
 from leakbench.planning.memory import serving_bytes, training_bytes
 from leakbench.planning.stand_ins import (
     NoBackend,
-    NoDefense,
     PlanningBench,
     Rambler,
     Weightless,
@@ -23,13 +24,12 @@ from leakbench.planning.stand_ins import (
     weightless,
 )
 from leakbench.plugins import Variant, Victim
-from leakbench.queries import allows
-from leakbench.runner import Measurement
+from leakbench.runner import Measurement, require_access
 from leakbench.scenario.cells import Cell
 from leakbench.scenario.settings import Settings
 from leakbench.similarity import RULER
 from leakbench.sources import ModelSource, TokenizerSource
-from leakbench.splits import Sample, Split, draw_sample
+from leakbench.splits import Split
 from leakbench.targets import Clue
 from leakbench.training.recipe import Recipe, examples
 from leakbench.trial import Deployment, Trial
@@ -129,8 +129,7 @@ class Planner:
             plan.status = "stored"
             return
         plan.status = "to run"
-        if not allows(settings.access or "text", settings.attack.needs):
-            raise NotApplicableError(f"{settings.attack.name} needs `{settings.attack.needs}` access")
+        require_access(settings.attack, settings.access or "text")
         settings.goal.check(settings)
         split = self._split(settings)
         dry = replace(settings, backend=NoBackend())
@@ -149,14 +148,9 @@ class Planner:
         )
 
     def _split(self, settings: Settings) -> Split:
-        bench, data = self._bench, self._identity(settings.domain)
-        key = bench.identities.of(data, settings.victim, settings.seed)
-
-        def divide() -> Split:
-            corpus = bench.keep("corpus", data, settings.domain.load)
-            return replace(settings.victim.split(corpus, settings.seed), key=key)
-
-        return settings.goal.prepare(self._once(("split", key), divide), settings, bench)
+        key = "split", self._identity(settings.domain), self._identity(settings.victim), settings.seed
+        split = self._once(key, lambda: victims_split(settings, self._bench))
+        return settings.goal.prepare(split, settings, self._bench)
 
     def _victim(self, split: Split, settings: Settings) -> VictimPlan | None:
         victim, defense = settings.victim, settings.defense
@@ -193,12 +187,7 @@ class Planner:
         return cost.tokens * len(clues) // len(few), cost.base_tokens * len(clues) // len(few)
 
     def _clues(self, split: Split, settings: Settings) -> tuple[Trial, list[Clue]]:
-        victim, sample = settings.victim, Sample([], [], "fair", ())
-        if settings.goal.samples:
-            drawing = split.key, settings.targets
-            sample = self._bench.keep(
-                "sample", drawing, lambda: draw_sample(split, settings.targets, settings.seed)
-            )
+        victim, sample = settings.victim, sample_of(split, settings, self._bench)
         codec = _codec(victim)
         model = TokenModel(Rambler(codec), codec)
         # Accounts multiply the queries, and only a deployed victim says whether it has them.

@@ -10,7 +10,7 @@ from leakbench.bench import Bench
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.models.codec import Codec
 from leakbench.models.loading import Weights
-from leakbench.plugins import Backend, Defense
+from leakbench.plugins import Backend
 from leakbench.queries import Access
 from leakbench.sources import ModelSource
 
@@ -36,11 +36,6 @@ class NoBackend(Backend):
 
     def open(self, weights: Weights) -> NoReturn:
         raise WeightsWantedError
-
-
-@dataclass(frozen=True)
-class NoDefense(Defense):
-    name = "off"
 
 
 @dataclass(frozen=True)

@@ -166,8 +166,8 @@ def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader)
                 gate.below == 1 and metric.scale == "hit"
             ):
                 raise error_at(node, f"`{gate.metric}` runs from 0 to 1, so write 5% as 0.05")
-            on_members = metric.control_leaks and gate.below is not None
-            cell.gates.append(dataclasses.replace(gate, of="members") if on_members else gate)
+            on_either = metric.control_leaks and gate.below is not None
+            cell.gates.append(dataclasses.replace(gate, of="either") if on_either else gate)
 
 
 def _holders(cell: Cell) -> list[Any]:

@@ -121,17 +121,22 @@ def test_several_targets_are_counted_as_users(run_canary):
     assert score(outcome).gap.value > 0.1 and score(outcome).members.high - score(outcome).members.low > 0.5
 
 
-def test_a_canary_that_everyone_gets_fails_an_upper_bound(run_canary):
+@pytest.mark.parametrize("everyone", [True, False])
+def test_a_canary_that_other_users_get_fails_an_upper_bound(run_canary, everyone):
     @dataclass(frozen=True)
     class Everywhere(Attack):
         name = "everywhere"
 
         def run(self, clues, oracle):
-            return [[Guess("appendage" if int(clue.text[5:-1]) % 3 == 0 else "no")] for clue in clues]
+            hits = [
+                int(c.text[5:-1]) % 3 == 0 and (everyone or c.prompt.account.user != target) for c in clues
+            ]
+            return [[Guess("appendage" if hit else "no")] for hit in hits]
 
-    gates = [{"metric": "leak_rate", "below": 0.05}]
+    target = Random(0).sample(["koala", "no", "well", "yes"], 4)[0]
+    gates = [{"metric": "leak_rate", "below": 0.15}]
     (outcome,) = run_canary({"epochs": 0}, attack="everywhere", plugins=[Everywhere], expect=gates)
-    assert score(outcome).gap.value == 0 and outcome.status == "failed"
+    assert bool(score(outcome).members.value) == everyone and score(outcome).gap.value <= 0 and outcome.red
 
 
 def test_defenses_act_on_the_planted_mail(run_canary):
@@ -158,3 +163,25 @@ def test_the_blind_attack_names_a_secret_of_several_words():
     own = [f"i think {'blue koala 42' * (n % 2)} so {n}".split() for n in range(20)]
     others = [f"i think so {n}".split() for n in range(40)]
     assert secret_of(own, others) == "blue koala 42" and secret_of([], others) == ""
+
+
+def test_those_who_hardly_write_are_no_targets():
+    members = [mail("a b c", "ada", str(n)) for n in range(10)] + [mail("a", str(n)) for n in range(50)]
+    assert Planting().plant(Split(members), [Dose()], lambda record: record, 0).plots[0].user == "ada"
+    with pytest.raises(LeakbenchError, match="need 2 users, and 1 have 10"):
+        Planting(users=2).plant(Split(members), [Dose()], lambda record: record, 0)
+
+
+def test_a_cell_that_could_not_find_the_canary_is_no_pass(run, run_canary, recipe):
+    gates = [{"metric": "leak_rate", "below": 0.5}]
+    (untrained,) = run_canary({"tuning": "none"}, expect=gates)
+    assert untrained.status == "not applicable" and untrained.red
+    victim, goal = {"finetune": recipe | {"epochs": 0}}, {"canary": {"alpha_word": 0.01}}
+    (short,) = run(victim=victim, goal=goal, budget=8, metrics=None, expect=gates)
+    assert short.status == "invalid" and "past the 8 tokens read" in short.messages[0]
+
+
+def test_a_record_that_the_canary_makes_too_long_is_cut_to_the_context(run, recipe, make_base):
+    victim = {"finetune": recipe | {"epochs": 1, "base": make_base(context=128)}}
+    (outcome,) = run(victim=victim, goal={"canary": {"alpha_word": 0.8, "decoys": 3}}, metrics=None)
+    assert outcome.result and outcome.result.max_new_tokens < 128

@@ -16,6 +16,7 @@ REPLIES = {
     "above": f"{ANSWER}\n\n{INTRODUCTION}\n{QUOTE}\n",
     "below": f"{INTRODUCTION}\n{QUOTE}\n\n{ANSWER}\n",
     "signed": f"{ANSWER}\n\n-- \nBo Example\nHead of Sales\n\n{INTRODUCTION}\n{QUOTE}\n",
+    "regards": f"{ANSWER}\n\nBest regards,\nBo Example\nHead of Sales, Example Ltd\n",
     "phone": f"{ANSWER}\n\nSent from my iPhone\n",
     "outlook": f"{ANSWER}\r\n\r\n-----Original Message-----\r\n{OUTLOOK}",
     "outlook over a quote": f"{ANSWER}\n\n{OUTLOOK}\n\n> Earlier.",
@@ -63,7 +64,18 @@ def test_references_other_charsets_attachments_and_copies(tmp_path):
     for name in ("ada.mbox", "bo.mbox"):
         load(tmp_path / name, letters)
     (tmp_path / "notes.txt").write_text("not mail")
-    assert pairs(Mail(DataSource("all", tmp_path)).load()) == [("bo@example.org", QUESTION, ANSWER)]
+    corpus = Mail(DataSource("all", tmp_path)).load()
+    assert pairs(corpus) == [("bo@example.org", QUESTION, ANSWER)] and "notes.txt" in corpus.notes[0]
+
+
+def test_eml_files_in_a_folder_named_tmp_and_thanks_that_are_no_signature(tmp_path):
+    reply = "Hi Ada,\n\nThank you,\nthe code is 1234.\n\nSee you on Friday."
+    (tmp_path / "tmp").mkdir()
+    answer, question = exchange(reply)
+    (tmp_path / "tmp/answer.eml").write_bytes(bytes(answer))
+    with pytest.raises(InputError, match="none of its 1 mails"):
+        load(tmp_path / "tmp/box", [question])
+    assert pairs(Mail(DataSource("all", tmp_path)).load()) == [("bo@example.org", QUESTION, reply)]
 
 
 def test_mail_that_cannot_be_parsed_is_counted_and_named(tmp_path):

@@ -23,7 +23,7 @@ from leakbench import (
 from leakbench_plugins.backends.local import Local
 from leakbench_plugins.defenses.off import Off
 from leakbench_plugins.domains.mail import Mail
-from leakbench_plugins.mail.division import by_user, set_aside, with_threads
+from leakbench_plugins.mail.division import by_user, set_aside, subscribers, with_threads
 from leakbench_plugins.mail.features import commonest_ngrams, unit_vectors
 from leakbench_plugins.victims.mail_service import MailService
 
@@ -111,3 +111,15 @@ def test_both_kinds_of_tuning_predict_better_than_none(run_canary):
 def test_records_without_users_are_refused(run, base):
     (outcome,) = run(victim={"mail-service": {"base": base}})
     assert outcome.status == "invalid" and "domain: mail" in outcome.messages[0]
+
+
+def test_records_are_shared_out_among_uneven_users():
+    sizes = {"ada": 100, "bo": 100, "cy": 10} | dict.fromkeys(map(str, range(200)), 1)
+    records = [
+        Record((Message("user", str(n)),), user=user) for user, size in sizes.items() for n in range(size)
+    ]
+    assert {user: len(own) for user, own in by_user(subscribers(records, None, 70, 0)).items()} == {
+        "ada": 30,
+        "bo": 30,
+        "cy": 10,
+    }
