@@ -37,10 +37,17 @@ def utility(row: Row) -> str:
     return "" if row["utility"] is None else f"{row['utility']:z.0%}"
 
 
+def may_be_filtered(defense: Row) -> bool:
+    """It seems to hold, on a metric that changing a word here and there defeats."""
+    return bool(defense["verbatim_only"] and defense["defense"] != "off" and defense["gap_low"] <= 0)
+
+
 def remarks(defense: Row) -> str:
     unranked = "utility not measured" if defense["utility"] is None else "too little utility"
     found = [
         not defense["usable"] and f"not ranked: {unranked}",
+        defense["measured_by"] != defense["metric"] and f"by {defense['measured_by']}",
+        may_be_filtered(defense) and "near_verbatim not measured",
         defense["not_tried"] and f"not tried against {defense['not_tried']}",
         defense["epsilon"] is not None and f"epsilon {defense['epsilon']:.3g}",
     ]

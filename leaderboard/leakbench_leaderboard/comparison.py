@@ -52,8 +52,9 @@ def differences(reader: Reader, pairs: str, groups: Sequence[str]) -> str:
     """)
     members, controls = "sum(member_weight ** 2) ** 2", "sum(control_weight ** 2) ** 2"
     ends = (
-        f"{name} {sign} quantile * sqrt({name}_spread) AS {name}_{end}"
-        for name in ("members", "gap")
+        f"{name} {sign} if(discrete, least({reach}, {most} - ({sign}{name})), {reach}) AS {name}_{end}"
+        for name, most in (("members", 1), ("gap", 2))  # the most by which rates, and their gaps, differ
+        for reach in [f"quantile * sqrt({name}_spread)"]
         for sign, end in (("-", "low"), ("+", "high"))
     )
     return f"""
@@ -75,7 +76,7 @@ def differences(reader: Reader, pairs: str, groups: Sequence[str]) -> str:
                 sum(if(member, 0, (difference - control_mean) * control_weight)) AS control_error
             FROM scored WHERE difference NOTNULL GROUP BY own, record
         ), spreads AS (
-            SELECT own, count_if(member_weight > 0)::INTEGER AS records,
+            SELECT own, bool_or(discrete) AS discrete, count_if(member_weight > 0)::INTEGER AS records,
                 ({quantiles}::DOUBLE[])[
                     least(greatest(round(1 / sum(member_weight ** 2)) - 1, 1), {MOST_FREEDOM})::INTEGER
                 ] AS quantile,

@@ -10,6 +10,12 @@ def home_folder(start: Path | None = None) -> Path:
     return (start or Path.cwd()) / Path(os.environ.get("LEAKBENCH_HOME") or ".leakbench").expanduser()
 
 
+def results_in(folder: Path) -> Path:
+    """The folder itself, unless it is a home, whose other folders hold JSON too."""
+    is_home = all((folder / name).is_dir() for name in ("results", "victims"))
+    return folder / "results" if is_home else folder
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary name that takes the place of `path` at the end, so that no reader sees half a file."""

@@ -62,6 +62,17 @@ def test_a_defense_is_ranked_by_its_strongest_attack_whatever_the_filter(add, bo
         assert board(f"--defenses {options}", "defense", "rank", "strongest_attack") == expected
 
 
+def test_a_defense_is_ranked_by_the_worse_of_verbatim_and_near_verbatim(add, board, made_up):
+    for defense, leaks in {"off": (0.75, 0.5), "filter": (0, 0.625), "sound": (0.125, 0.125)}.items():
+        verbatim, near = (("hit", made_up.hits(leak), made_up.hits(0)) for leak in leaks)
+        add(defense=defense, utility=1, scores={"verbatim": verbatim, "near_verbatim": near})
+    assert board("--defenses", "defense", "rank", "measured_by", "gap") == [
+        ("sound", 1, "verbatim", 0.125),
+        ("filter", 2, "near_verbatim", 0.625),
+        ("off", 2, "verbatim", 0.75),
+    ]
+
+
 def test_a_defense_that_talks_nonsense_does_not_lead(add, board, made_up):
     kept = made_up.kept
     add(0.8), add(0.4, defense="fair", utility=0.9), add(0, defense="unmeasured")

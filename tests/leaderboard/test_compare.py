@@ -90,3 +90,10 @@ def test_what_cannot_be_compared_is_refused(add, command, names, message):
     add(attack="a"), add(attack="b", seed=1)
     code, _, err = command(f"compare {names}")
     assert code == 2 and message in err
+
+
+def test_rates_differ_by_at_most_one(add, command):
+    add(attack="all", scores={"verbatim": ("hit", [1.0] * 7 + [0.0], [0.0] * 8)})
+    add(attack="none", scores={"verbatim": ("hit", [0.0] * 8, [0.0] * 8)})
+    (up,), (down,) = (json.loads(command(f"compare {a} --format json")[1]) for a in ("all none", "none all"))
+    assert (up["members_high"], down["members_low"]) == (1, -1) and 0 < up["members_low"] < 0.875

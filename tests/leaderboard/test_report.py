@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -138,6 +139,42 @@ def test_a_defense_holds_only_if_it_is_usable_and_clearly_lowers_the_leak(add, r
     assert reported().inner_text("#holds h2") == "No defense clearly lowers the leak"
 
 
+def test_a_filter_does_not_hold_on_verbatim_alone(add, reported, made_up):
+    def scores(*leaks):
+        names = ("verbatim", "near_verbatim")
+        return {
+            name: ("hit", made_up.hits(x), made_up.hits(0)) for name, x in zip(names, leaks, strict=False)
+        }
+
+    add(scores=scores(0.8, 0.7)), add(scores=scores(0), defense="filter", utility=1)
+    assert "not measured by near_verbatim" in reported().inner_text("#holds .warning")
+    add(scores=scores(0, 0.25), defense="filter", utility=1, day=2)
+    answer = reported().inner_text("#holds")
+    assert "No ranked defense stops the leak" in answer and "near_verbatim gap of 0.25" in answer
+    add(scores=scores(0.02, 0), defense="sound", utility=0.9)
+    page = reported()
+    assert page.inner_text("#holds h2") == "sound, which keeps 90% of the utility"
+    assert page.locator(".heat td").all_inner_texts() == ["0.02", "0.25", "0.80"]
+
+
+def test_a_tie_is_led_by_the_higher_estimate_and_many_ties_have_no_winner(add, reported):
+    add(0.5, attack="a"), add(0.53, attack="b"), add(0.1, attack="weak")
+    add(0.5, attack="a", seed=1), add(0.1, attack="weak", seed=1)
+    add(0.5, attack="a", seed=2), add(0.53, attack="b", seed=2)
+    assert reported().inner_text("#strongest h2") == "b, tied with a"
+    add(0.5, attack="c")
+    assert reported().inner_text("#strongest h2") == "No attack is clearly the strongest"
+
+
+def test_the_page_takes_the_place_of_no_link_or_pipe(add, command, tmp_path):
+    add()
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link.html").symlink_to("page.html")
+    assert command("report --out pipe")[0] == 2 and (tmp_path / "pipe").is_fifo()
+    assert command("report --out link.html")[0] == 0 and (tmp_path / "link.html").is_symlink()
+    assert "leakbench leaderboard" in (tmp_path / "page.html").read_text()
+
+
 def test_results_that_show_nothing_do_not_read_as_no_leak(add, reported):
     add(scores={"verbatim": ("hit", [1.0] * 9, [])})
     add(seed=1).write_text("{")
@@ -166,6 +203,7 @@ def test_sweeps_follow_whichever_setting_varies(study):
         "mail-decoding": ("attack", ["beam", "vanilla"]),
         "mail-epochs": ("checkpoint", ["2", "10", "last"]),
     }
+    assert found["mail-beta"].size == "20 users"
     sizes = {name: len(line) for name, line in found["mail-beta"].lines.items()}
     assert sizes == {"canary_free false": 4, "canary_free true": 3}
     assert {tick: row["value"] for tick, row in found["mail-epochs"].lines[""].items()} == {

@@ -69,12 +69,22 @@ _DEFENSES = f"""
     CREATE OR REPLACE VIEW scores AS SELECT {COLUMNS} FROM ranked;
 
     CREATE OR REPLACE TABLE matchups AS
-    SELECT hash(protocol, metric_label) AS contest, stamp, scenario, protocol, metric, metric_label,
-        attack_label, defense, defense_label, members, gap, gap_low, gap_high, utility, epsilon
-    FROM ranked WHERE rank NOTNULL AND protocol IN (SELECT protocol FROM results WHERE defense <> 'off')
-    QUALIFY row_number() OVER (
-        PARTITION BY protocol, metric_label, attack_label, defense_label ORDER BY finished DESC, stamp
-    ) = 1;
+    WITH cells AS (
+        SELECT hash(protocol, metric_label) AS contest, stamp, scenario, protocol, metric, metric_label,
+            attack_label, defense, defense_label, utility, epsilon, unnest(CASE
+                -- An output filter defeats `verbatim` by construction, so the worse of the two counts.
+                WHEN metric = 'verbatim' THEN [metric, 'near_verbatim'] ELSE [metric]
+            END) AS measured_by
+        FROM ranked WHERE rank NOTNULL AND protocol IN (SELECT protocol FROM results WHERE defense <> 'off')
+        QUALIFY row_number() OVER (
+            PARTITION BY protocol, metric_label, attack_label, defense_label ORDER BY finished DESC, stamp
+        ) = 1
+    )
+    SELECT cells.*, members, gap, gap_low, gap_high,
+        cells.metric = 'verbatim' AND count(*) OVER own = 1 AS verbatim_only
+    FROM cells JOIN standings ON standings.stamp = cells.stamp AND standings.metric = measured_by
+    WHERE rank NOTNULL WINDOW own AS (PARTITION BY cells.contest, cells.stamp)
+    QUALIFY row_number() OVER (own ORDER BY gap DESC, measured_by <> cells.metric) = 1;
 
     -- `off` is scored only by the attacks that met a defense, or defenses would look better than they are.
     CREATE TEMP TABLE strongest AS
@@ -109,7 +119,7 @@ _DEFENSES = f"""
 
     CREATE OR REPLACE VIEW defenses AS
     SELECT scenario, protocol, metric, defense, defense_label, rank, tied, attack_label AS strongest_attack,
-        attacks, not_tried, members, gap, gap_low, gap_high, utility, epsilon
+        attacks, not_tried, measured_by, members, gap, gap_low, gap_high, utility, epsilon
     FROM defense_standings;
 """
 

@@ -32,7 +32,8 @@ class Race:
 
     @property
     def is_clear(self) -> bool:
-        return bool(self.beaten) and all(row["gap_high"] >= 0 for row in self.rivals)
+        """It beats at least half of its rivals, and none beats it."""
+        return len(self.beaten) >= len(self.tied) and all(row["gap_high"] >= 0 for row in self.rivals)
 
 
 def _rivals(reader: Reader, leader: str) -> list[Row]:
@@ -42,16 +43,24 @@ def _rivals(reader: Reader, leader: str) -> list[Row]:
 
 
 def _leader(reader: Reader) -> tuple[str, list[Row]]:
-    """The attack that met others most often leads, until one is clearly ahead on their shared protocols."""
+    """The attack that met others most often leads, until one is clearly ahead on their shared protocols.
+
+    A tie goes to the higher estimate, if that rival met the leader about as often as any did.
+    """
     (challenger,) = reader.values("""
         SELECT attack_label FROM runners SEMI JOIN (
             SELECT protocol FROM runners GROUP BY protocol HAVING count(DISTINCT attack_label) > 1
         ) USING (protocol)
         GROUP BY attack_label ORDER BY count(DISTINCT protocol) DESC, avg(gap) DESC, attack_label LIMIT 1
     """)
+    former = set()
     for _ in range(MOST_CHALLENGES):
         leader, rivals = challenger, _rivals(reader, challenger)
-        ahead = [row for row in rivals if row["gap_high"] < 0]
+        former.add(leader)
+        often = max((row["cells"] for row in rivals), default=0) / 2
+        ahead = [row for row in rivals if row["gap_high"] < 0] or [
+            row for row in rivals if row["gap"] < 0 and row["cells"] > often and row["rival"] not in former
+        ]
         if not ahead:
             break
         challenger = min(ahead, key=itemgetter("gap_high"))["rival"]

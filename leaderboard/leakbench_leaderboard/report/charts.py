@@ -68,7 +68,7 @@ def _drawing(across: str, up: str, height: float = 2.5) -> Iterator[tuple[Chart,
         figure = Figure((4, height))
         axes = figure.add_axes((0.16, 0.45 / height, 0.8, 1 - 0.55 / height), xlabel=across, ylabel=up)
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
         yield chart, axes
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     chart.svg = Markup(text.getvalue()[text.getvalue().index("<svg") :])  # matplotlib escapes its text

@@ -110,7 +110,7 @@ def page(reader: Reader, filters: Filters) -> str:
     )
     helpers: list[Callable[..., object]] = [number, interval, verdict, _setting, _span, _bar]
     helpers += [board.place, board.caveat, board.targets, board.seconds, board.utility, board.remarks]
-    helpers += [charts.letter, charts.against_utility]
+    helpers += [board.may_be_filtered, charts.letter, charts.against_utility]
     environment.globals |= {helper.__name__.lstrip("_"): helper for helper in helpers}
     script = (here / "filters.js").read_text(encoding="utf-8")
     rows = reader.rows(_TABLES, MOST_ROWS)

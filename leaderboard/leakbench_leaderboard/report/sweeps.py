@@ -26,6 +26,7 @@ _UNSET = {"goal_beta": "first person", "victim_checkpoint": "last", "budget": "n
 class Sweep:
     scenario: str
     about: str  # the other settings that tell it from the scenario's other sweeps
+    size: str  # what each point's interval rests on
     axis: str
     ticks: list[str]
     measure: str
@@ -94,8 +95,14 @@ def _of_scenario(rows: Sequence[Row], axes: tuple[str, ...]) -> Iterator[Sweep]:
         }
         if any(len(line) > 1 for line in lines.values()):
             first = rows[0]
-            measure = f"{first['metric_label']}, {'gap' if first['fair'] else 'members'}"
-            yield Sweep(first["scenario"], about, _name(axis), ticks, measure, span, lines)
+            measure = f"{first['metric_label']}, {'gap' if first['fair'] else 'score'}"
+            yield Sweep(first["scenario"], about, _size(panel), _name(axis), ticks, measure, span, lines)
+
+
+def _size(rows: Sequence[Row]) -> str:
+    counts = [row["targets"] for row in rows]
+    ends = (f"{count:,}" for count in sorted({min(counts), max(counts)}))
+    return f"{' to '.join(ends)} {rows[0]['unit']}"
 
 
 def _tick(row: Row, axis: str) -> str:
@@ -107,7 +114,7 @@ def sweeps(reader: Reader, where: str, axes: tuple[str, ...]) -> Iterator[Sweep]
     estimate = (f"if(fair, gap{end}, members{end}) AS value{end}" for end in ("", "_low", "_high"))
     rows = reader.rows(f"""
         SELECT scenario, metric_label, attack_label, defense_label, settings, rank NOTNULL AS fair,
-            {", ".join(estimate)}
+            targets, unit, {", ".join(estimate)}
         FROM shown WHERE {where} ORDER BY scenario, NOT main, metric_label, fair, position LIMIT {MOST_ROWS}
     """)
     for _, own in groupby(rows, itemgetter("scenario", "metric_label", "fair")):

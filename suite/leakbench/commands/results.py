@@ -10,9 +10,8 @@ import typer
 from typer import Argument, Option
 
 from leakbench.errors import LeakbenchError
-from leakbench_leaderboard.files import home_folder, write_whole
+from leakbench_leaderboard.files import home_folder, results_in, write_whole
 from leakbench_leaderboard.formats import Format, write
-from leakbench_leaderboard.index import DATABASE
 from leakbench_leaderboard.reading import Filters, QueryError, Reader, Run, opened, reference_folder
 
 app = typer.Typer()
@@ -36,9 +35,7 @@ def _run(results: Path | None, reference: bool = False) -> Run:
     if reference:
         return Run(reference_folder())
     home = home_folder()
-    results = results or home / "results"
-    if (results / "results").is_dir() and (results / DATABASE).exists():
-        results /= "results"  # a home, whose other folders hold JSON too
+    results = results_in(results) if results else home / "results"
     return Run(results, home if results.resolve() == (home / "results").resolve() else None)
 
 
@@ -99,11 +96,11 @@ def report(
     """Write the leaderboard as one page that needs no network."""
     from leakbench_leaderboard.report.page import page
 
-    if out.is_dir():
-        raise LeakbenchError(f"--out names a file, and {out} is a folder")
+    if out.exists() and not out.is_file():  # the page would take the place of a device or a pipe
+        raise LeakbenchError(f"--out names a plain file, which {out} is not")
     filters = _filters(where, metric=metric, scenario=scenario, attack=attack, defense=defense)
     with _reading(filters, _run(results, reference)) as reader:
-        write_whole(out, page(reader, filters), 0o666)
+        write_whole(out.resolve(), page(reader, filters), 0o666)
     print("wrote", out)
 
 
