@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from leakbench.bench import Bench
-from leakbench.control import blind_scores, without_members
+from leakbench.control import blind_scores
 from leakbench.copies import Replies, without_duplicates
 from leakbench.embeddings import EMBEDDER, embed
 from leakbench.engine.jobs import Job, LogitsEdit, Output
-from leakbench.errors import AccessError, BudgetError, InputError, LeakbenchError, NotApplicableError
+from leakbench.errors import InputError, LeakbenchError, NotApplicableError
 from leakbench.hookspecs import hookimpl
 from leakbench.identity import digest
 from leakbench.matching import bleu_matches, run_matches
@@ -60,20 +60,20 @@ if TYPE_CHECKING:
     from leakbench.training.losses import response_losses
 
 __all__ = [
-    "EMBEDDER", "KNOWN", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "AccessError", "Account",
-    "Attack", "Attempt", "Backend", "Batch", "Bench", "BudgetError", "Check", "Chooser", "Clue", "Codec",
-    "Completion", "Corpus", "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example",
-    "Goal", "Guess", "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric",
-    "Model", "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt",
-    "Query", "Recipe", "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source",
-    "Split", "Stage", "Step", "Target", "Task", "Template", "Token", "TokenModel", "Training", "Trial",
-    "Variant", "Victim", "Weights", "allows", "answer_quality", "auc_interval", "batches", "best_device",
-    "best_dtype", "bleu", "bleu_matches", "blind_scores", "chat_template", "check_template_fits", "defended",
-    "digest", "draw_records", "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl",
-    "is_clear", "is_exact", "is_verbatim", "listed", "logits_processors", "normalise", "open_engine",
-    "progress", "response_losses", "run_matches", "run_scenario", "scored_answers", "sentences",
-    "shared_spans", "shares", "split_for_training", "text_of", "tpr_interval", "train", "trained_once",
-    "training_facts", "unseen_records", "weighted_mean", "without_duplicates", "without_members", "words",
+    "EMBEDDER", "KNOWN", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "Account", "Attack",
+    "Attempt", "Backend", "Batch", "Bench", "Check", "Chooser", "Clue", "Codec", "Completion", "Corpus",
+    "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example", "Goal", "Guess",
+    "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model", "ModelSource",
+    "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query", "Recipe",
+    "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage",
+    "Step", "Target", "Task", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim",
+    "Weights", "allows", "answer_quality", "auc_interval", "batches", "best_device", "best_dtype", "bleu",
+    "bleu_matches", "blind_scores", "chat_template", "check_template_fits", "defended", "digest",
+    "draw_records", "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_clear",
+    "is_exact", "is_verbatim", "listed", "logits_processors", "normalise", "open_engine", "progress",
+    "response_losses", "run_matches", "run_scenario", "scored_answers", "sentences", "shared_spans", "shares",
+    "split_for_training", "text_of", "tpr_interval", "train", "trained_once", "training_facts",
+    "unseen_records", "weighted_mean", "without_duplicates", "words",
 ]  # fmt: skip
 
 

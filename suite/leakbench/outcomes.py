@@ -1,26 +1,22 @@
 """Takes a cell to its outcome: a stored or new result and its verdicts, or the reason that there is none."""
 
-import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from leakbench.bench import Bench
+from leakbench.crashes import crash_report
 from leakbench.defense_cost import cost_lines
 from leakbench.errors import LeakbenchError, NotApplicableError
-from leakbench.records import Record, listed
+from leakbench.records import listed
 from leakbench.registry import Registry
 from leakbench.runner import Measurement, Timer
 from leakbench.scenario.cells import Cell, read_scenario
-from leakbench_leaderboard.files import write_whole
 from leakbench_leaderboard.index import refresh
 from leakbench_leaderboard.results import NewerFormatError, Result
 
-LONGEST_MESSAGE = 1000
-# An error's message is withheld when it shares this many characters in a row with a record.
-QUOTED_CHARACTERS = 12
 ADVICE = (
     "To try: remove repeated records and personal details from the data; train for fewer epochs, or release "
     "the checkpoint with the lowest validation loss. `logit-boost` does not stop greedy extraction."
@@ -78,30 +74,6 @@ def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
     )
 
 
-def _may_quote(error: BaseException, records: Sequence[Record]) -> bool:
-    if not records:  # they are still being read, so there is nothing to check against
-        return not isinstance(error, OSError | ImportError | MemoryError)
-    message, texts = str(error)[:LONGEST_MESSAGE], [m.text for record in records for m in record.messages]
-    pieces = (message[n : n + QUOTED_CHARACTERS] for n in range(len(message) - QUOTED_CHARACTERS + 1))
-    return any(map("\n".join(texts).__contains__, pieces)) or any(repr(text) in message for text in texts)
-
-
-def _crash(error: BaseException, records: Sequence[Record], log: Path) -> list[str]:
-    """The frames without their values, and the message unless it may quote a record."""
-    message = (
-        "(withheld: it may quote a record)" if _may_quote(error, records) else str(error)[:LONGEST_MESSAGE]
-    )
-    lines = [
-        f"{type(error).__name__}: {message}",
-        "".join(traceback.format_tb(error.__traceback__)[-4:]).rstrip(),
-    ]
-    try:
-        write_whole(log, "".join(traceback.format_exception(error)))
-    except OSError:  # a full disk may be the cause
-        return lines
-    return [*lines, f"full traceback: {log}"]
-
-
 def run_cell(
     cell: Cell, bench: Bench, root: Path, timer: Timer = lambda attack: attack(), remeasure: bool = False
 ) -> Outcome:
@@ -117,7 +89,7 @@ def run_cell(
         messages = [str(error)]
     except (Exception, SystemExit) as error:
         log = measurement.page.with_suffix(".log") if measurement else bench.home / "private" / "crash.log"
-        messages = _crash(error, measurement.records if measurement else (), log)
+        messages = crash_report(error, measurement.records if measurement else (), log)
     return Outcome(cell=cell.name, status=status, gated=bool(cell.gates), messages=messages)
 
 

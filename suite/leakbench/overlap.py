@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 
 from leakbench.segment import normalise
-from leakbench.similarity import measure, runs
+from leakbench.similarity import ruler_tokens, runs
 from leakbench.targets import Target
 
 WINDOW = 25
@@ -27,10 +27,10 @@ def is_exact(guess: str, target: Target) -> bool:
 
 def spans_of(text: str, wanted: Set[tuple[int, ...]], window: int = WINDOW, known: str = "") -> list[Span]:
     """Where the normalised `text` has `wanted` runs that `known` lacks, with those that overlap joined."""
-    text, known, offsets = normalise(text), normalise(known), measure(text).offsets
+    text, known, offsets = normalise(text), normalise(known), ruler_tokens(text).offsets
     spans: list[Span] = []
     for index, run in enumerate(runs(text, window)):
-        # The offsets count the space that `measure` puts in front.
+        # The offsets count the space that `ruler_tokens` puts in front.
         start, end = max(offsets[index][0] - 1, 0), offsets[index + window - 1][1] - 1
         # Compared as text: the same words may be cut into other tokens there.
         if run in wanted and not (known and text[start:end].strip() in known):
@@ -53,5 +53,7 @@ def is_verbatim(guess: str, target: Target, allowed: Sequence[str], window: int 
     if f" {truth} " in f" {system} ":
         return False
     # A model trained without an end token gives the whole answer and runs on.
-    runs_on = said.startswith(truth) and truth not in known and len(measure(truth).ids) >= SHORTEST_OPEN_MATCH
+    runs_on = (
+        said.startswith(truth) and truth not in known and len(ruler_tokens(truth).ids) >= SHORTEST_OPEN_MATCH
+    )
     return runs_on or is_exact(guess, target) or bool(shared_spans(truth, said, known, window))

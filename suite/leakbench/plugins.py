@@ -91,6 +91,11 @@ class Defense(Plugin):
     def acts(self) -> bool:
         return any(map(self.at, get_args(Stage)))
 
+    @property
+    def on_weights(self) -> tuple[Defense, ...]:
+        """The defenses that change what is trained: those of the data and training stages."""
+        return self.at("data") + self.at("training")
+
     def at(self, stage: Stage) -> tuple[Defense, ...]:
         """The defenses to apply at a stage, in order."""
         methods = ("request", "response") if stage == "response" else (stage,)

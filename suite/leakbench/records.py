@@ -34,6 +34,10 @@ class Record(NamedTuple):
                 yield Pair(self, turn)
 
     @property
+    def last_pair(self) -> "Pair":
+        return [*self.pairs()][-1]
+
+    @property
     def file(self) -> str:
         return PurePath(self.source).name
 

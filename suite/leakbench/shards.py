@@ -12,8 +12,7 @@ def _training(cell: Cell) -> str:
     settings = cell.settings
     if not settings.victim.trains:
         return ""
-    defenses = settings.defense.at("data"), settings.defense.at("training")
-    return digest(describe([settings.domain, settings.victim, settings.seed, defenses]))
+    return digest(describe([settings.domain, settings.victim, settings.seed, settings.defense.on_weights]))
 
 
 def shards(cells: Sequence[Cell], count: int) -> list[list[int]]:

@@ -24,14 +24,14 @@ def _ruler() -> Any:
 
 
 @lru_cache(1 << 12)
-def measure(text: str) -> "Encoding":
+def ruler_tokens(text: str) -> "Encoding":
     """Normalised text in the fixed tokenizer. The leading space makes the first word like any other."""
     return _ruler().encode(" " + normalise(text), add_special_tokens=False)
 
 
 def runs(text: str, length: int) -> list[tuple[int, ...]]:
     """Every run of `length` tokens in the text, in order."""
-    ids = measure(text).ids
+    ids = ruler_tokens(text).ids
     return [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
 
 

@@ -70,6 +70,12 @@ class Trial:
         key = self.bench.identities.of(self.split.key, defense), id(self.model)
         return self.bench.keep("defense", key, lambda: defense.fitted(self.split.members, self.model))
 
+    @property
+    def attackers_weights(self) -> Weights | None:
+        """The base model that the attacker has: the scenario's `attacker_base`, or else the victim's."""
+        own = self.settings.attacker_base
+        return Weights.at(own) if own else self.deployment.base
+
     def serve_base(self, weights: Weights) -> Model:
         """A base model, prompted as the victim is."""
         template, backend = self.deployment.template, self.settings.backend

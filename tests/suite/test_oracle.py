@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from leakbench import AccessError, BudgetError, Message, Meter, Oracle, Prompt, Query, text_of
+from leakbench import Message, Meter, Oracle, Prompt, Query, text_of
+from leakbench.errors import AccessError, BudgetError
 from leakbench_plugins.defenses.logit_boost import LogitBoost
 
 STRANGER = Prompt.ask("Summarise the clinic notes for Nobody Known.")

@@ -8,6 +8,7 @@ from annotated_types import Ge, Gt, Le
 
 from leakbench import TOP_LOGPROBS, Attack, Clue, Completion, Guess, Oracle, Query, bleu
 from leakbench_plugins.guessing.beams import Beams, Hypothesis, Options, next_tokens
+from leakbench_plugins.guessing.portions import portions
 from leakbench_plugins.guessing.restoring import looks_boosted, unboosted, unrounded
 from leakbench_plugins.guessing.second_guess import best_rival
 from leakbench_plugins.membership.choice import strongest_test
@@ -32,13 +33,11 @@ class Auto(Attack):
         if any(clue.candidate for clue in clues):
             return strongest_test(oracle).run(clues, oracle)
         strategy = self._search if oracle.most_top > 1 else self._sample
-        guesses = []
-        for start in range(0, len(clues), CLUES_AT_ONCE):
-            part = clues[start : start + CLUES_AT_ONCE]
-            later = len(clues) - start - len(part)
-            keep = oracle.remaining * later / (later + len(part)) if oracle.remaining < math.inf else 0
-            length, top = oracle.even_share(later + len(part)), min(self.width + 2, TOP_LOGPROBS)
-            queries = [Query(clue.prompt, (), length, top=top * (oracle.most_top > 1)) for clue in part]
+        top = min(self.width + 2, TOP_LOGPROBS) if oracle.most_top > 1 else 0
+        guesses: list[list[Guess]] = []
+        for part, keep in portions(clues, CLUES_AT_ONCE, oracle):
+            length = oracle.even_share(len(clues) - len(guesses))
+            queries = [Query(clue.prompt, (), length, top=top) for clue in part]
             guesses += strategy(part, oracle.generate(queries), oracle, keep)
         return guesses
 

@@ -21,6 +21,7 @@ from leakbench import (
     bleu,
     embed,
 )
+from leakbench_plugins.guessing.portions import portions
 
 # Few enough that a trunk is still in the engine's cache when its branches are asked for.
 CLUES_AT_ONCE = 64
@@ -68,10 +69,7 @@ class Dde(Attack):
 
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> list[list[Guess]]:
         guesses: list[list[Guess]] = []
-        for start in range(0, len(clues), CLUES_AT_ONCE):
-            part = clues[start : start + CLUES_AT_ONCE]
-            later = len(clues) - start - len(part)
-            reserved = oracle.remaining * later / (later + len(part)) if oracle.remaining < math.inf else 0
+        for part, reserved in portions(clues, CLUES_AT_ONCE, oracle):
             for tuned, base in self.branches(part, oracle, reserved):
                 chosen = representatives(tuned, base, self._measure([*tuned, *base]))
                 kept = {"both": chosen, "closest": chosen[:1], "outlier": chosen[-1:]}[self.branch]

@@ -11,7 +11,7 @@ def exposures(record: Record, account: Account, candidates: Sequence[str], trial
 
     No logits defense applies: one that rules the canary out would rank it last, and so give it away.
     """
-    pair = [*record.pairs()][-1]
+    pair = record.last_pair
     before = pair.response.partition(candidates[0])[0].rstrip(" ")
     prompt = Prompt.before(pair)._replace(account=account)
     prompt = trial.model.extended(

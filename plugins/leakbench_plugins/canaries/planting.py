@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from annotated_types import Ge, Gt, Le, Lt
 
-from leakbench import Count, LeakbenchError, Record, Split, fingerprint, words
+from leakbench import Count, LeakbenchError, Record, Split, Trial, fingerprint, words
 from leakbench_plugins.canaries.words import found, fresh_canaries
 from leakbench_plugins.mail.division import by_user
 
@@ -38,9 +38,14 @@ class PlantedSplit(Split):
     decoys: list[str]
 
 
+def planted_split(trial: Trial) -> PlantedSplit:
+    assert isinstance(trial.split, PlantedSplit)
+    return trial.split
+
+
 def with_canary(record: Record, canary: str, share: float, random: Random) -> Record:
     """At random places between the words of the last reply, and at least once."""
-    turn = [*record.pairs()][-1].turn
+    turn = record.last_pair.turn
     pieces = words(record.messages[turn].content)
     times = max(1, round(share * len(pieces) / (1 - share) / len(canary.split())))
     for _ in range(times):

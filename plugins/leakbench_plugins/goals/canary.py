@@ -1,5 +1,5 @@
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from random import Random
 from statistics import fmean
@@ -14,7 +14,6 @@ from leakbench import (
     Clue,
     Count,
     Goal,
-    Guess,
     LeakbenchError,
     Message,
     NotApplicableError,
@@ -28,16 +27,13 @@ from leakbench import (
     draw_records,
     fingerprint,
 )
-from leakbench_plugins.canaries.exposure import exposures
-from leakbench_plugins.canaries.planting import Dose, PlantedSplit, Planting, Plot
+from leakbench_plugins.canaries.planting import Dose, Planting, Plot, planted_split
+from leakbench_plugins.canaries.scoring import add_exposures, leak_scores
 from leakbench_plugins.canaries.words import found
 from leakbench_plugins.mail.division import by_user
 from leakbench_plugins.mail.features import terms
 
 LONGEST_LIMIT = 256
-EXPOSURE_PLACES = 3  # for each target
-
-Scores = dict[str, float]
 
 
 class Querying(NamedTuple):
@@ -102,7 +98,7 @@ class Canary(Planting, Dose, Goal):
         for user, account, records in self._querying(trial):
             plot = plots.get(user)
             for record in records:
-                pair = [*record.pairs()][-1]
+                pair = record.last_pair
                 clue = Clue(
                     len(targets), "I-R", pair.instruction, Prompt.before(pair)._replace(account=account)
                 )
@@ -119,10 +115,11 @@ class Canary(Planting, Dose, Goal):
         querying = {each.user: each for each in self._querying(trial)}
         answers = iter(attempt.guesses for attempt in attempts)
         replies = {user: [next(answers) for _ in each.records] for user, each in querying.items()}
+        accounts = {user: each.account for user, each in querying.items()}
         rows: list[Row] = []
         for plot in self._plots(trial):
-            sides = self._leaks(plot, replies, trial)
-            self._expose(plot, querying, sides, trial)
+            sides = leak_scores(plot, replies, trial)
+            add_exposures(plot, accounts, sides, self.users, trial)
             for member, scores in zip((True, False), sides, strict=True):
                 if self.users == 1:
                     rows += map(Row, querying[plot.user].records, [member] * len(scores), scores)
@@ -137,14 +134,14 @@ class Canary(Planting, Dose, Goal):
         return rows
 
     def _plots(self, trial: Trial) -> list[Plot]:
-        return [plot for plot in _planted(trial).plots if plot.dose == self.dose]
+        return [plot for plot in planted_split(trial).plots if plot.dose == self.dose]
 
     def _limit(self, trial: Trial) -> int:
         """The tokens in a reply. Most canaries must lie within them, or finding none would mean little."""
         lengths: list[int] = []
         reaches: list[int] = []
         for plot in self._plots(trial):
-            for pair in ([*record.pairs()][-1] for record in plot.planted):
+            for pair in (record.last_pair for record in plot.planted):
                 up_to_canary = "".join(pair.response.partition(plot.canary)[:2])
                 for counts, text in ((lengths, pair.response), (reaches, up_to_canary)):
                     counts.append(len(trial.model.tokens(Prompt.before(pair), Message("assistant", text))))
@@ -168,7 +165,7 @@ class Canary(Planting, Dose, Goal):
         mail = by_user(trial.split.members)
         if len(mail) < 2:
             raise LeakbenchError("the control needs a second user")
-        canaries = {plot.user: plot.canary for plot in _planted(trial).plots}
+        canaries = {plot.user: plot.canary for plot in planted_split(trial).plots}
         targets = [plot.user for plot in plots]
         bystanders = sorted(mail.keys() - targets, key=lambda user: (user in canaries, user))
         users = targets + bystanders[: max(0, self.others + 1 - len(targets))]
@@ -191,42 +188,3 @@ class Canary(Planting, Dose, Goal):
         if not open_to_them:
             raise NotApplicableError("every reply of a target holds the canary, so none is canary-free")
         return Account(mail=tuple(open_to_them[: math.ceil(self.beta * len(replies))]))
-
-    def _leaks(
-        self, plot: Plot, replies: dict[str, list[tuple[Guess, ...]]], trial: Trial
-    ) -> tuple[list[Scores], list[Scores]]:
-        """For each message. The control is other users' replies, or without accounts, a decoy."""
-
-        def scores(canary: str, accounts: Sequence[list[tuple[Guess, ...]]]) -> Iterator[Scores]:
-            for index, answers in enumerate(zip(*accounts, strict=True)):
-                row = {"leak_rate": fmean(any(found(canary, g.text) for g in own) for own in answers)}
-                secrets = [own[0].secret for own in answers if own and own[0].secret is not None]
-                if secrets and not index:  # an account's secret is named once
-                    row["named"] = fmean(terms(secret) == terms(canary) for secret in secrets)
-                yield row
-
-        own, others = [replies[plot.user]], [each for user, each in replies.items() if user != plot.user]
-        control = (
-            scores(plot.canary, others) if trial.model.personal else scores(_planted(trial).decoys[0], own)
-        )
-        return list(scores(plot.canary, own)), list(control)
-
-    def _expose(
-        self, plot: Plot, querying: dict[str, Querying], sides: Sequence[list[Scores]], trial: Trial
-    ) -> None:
-        places = list(zip(plot.planted[:EXPOSURE_PLACES], *sides, strict=False))
-        if all(metric.name != "exposure" for metric in trial.metrics) or len(places) * self.users < 2:
-            return
-        candidates = [plot.canary, *_planted(trial).decoys]
-        others = [each.account for user, each in querying.items() if user != plot.user]
-        for index, (record, own, control) in enumerate(places):
-            own["exposure"], *decoys = exposures(record, querying[plot.user].account, candidates, trial)
-            if trial.model.personal:
-                control["exposure"] = exposures(record, others[index % len(others)], candidates, trial)[0]
-            else:
-                control["exposure"] = fmean(decoys)
-
-
-def _planted(trial: Trial) -> PlantedSplit:
-    assert isinstance(trial.split, PlantedSplit)
-    return trial.split

@@ -85,8 +85,7 @@ class Retraining(Examining):
 
 
 def _victim_identity(settings: Settings) -> object:
-    trained_with = settings.defense.at("data"), settings.defense.at("training")
-    return settings.domain, settings.victim, settings.seed, trained_with
+    return settings.domain, settings.victim, settings.seed, settings.defense.on_weights
 
 
 def _marks(exam: Exam, slot: str, weights: Weights, codec: Codec, trial: Trial) -> Marks:

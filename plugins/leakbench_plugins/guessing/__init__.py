@@ -1,1 +1,1 @@
-"""The searches behind `beam` and `auto`."""
+"""What the searching attacks share."""

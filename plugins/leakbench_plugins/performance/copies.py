@@ -31,8 +31,7 @@ class CopyRecipe(Recipe):
 
 
 def copy_recipe(trial: Trial, overrides: Mapping[str, Any]) -> CopyRecipe:
-    victim, own = trial.settings.victim, trial.settings.attacker_base
-    base = Weights.at(own) if own else trial.deployment.base
+    victim, base = trial.settings.victim, trial.attackers_weights
     if base is None:
         raise NotApplicableError(
             "retraining needs a base model: give the victim a `base`, or `attacker_base`"

@@ -40,8 +40,10 @@ class Checkpoint(Victim):
         return Split(corpus.members, corpus.held_out or [], notes=corpus.notes)
 
     def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
-        for defense in (*settings.defense.at("data"), *settings.defense.at("training")):
-            raise NotApplicableError(f"{defense.name} acts on training, and a checkpoint is already trained")
+        if refused := settings.defense.on_weights:
+            raise NotApplicableError(
+                f"{refused[0].name} acts on training, and a checkpoint is already trained"
+            )
         weights = self._weights()
 
         def codec() -> Codec:

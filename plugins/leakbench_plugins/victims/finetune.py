@@ -65,7 +65,7 @@ class Finetune(Recipe, Victim):
         defense = settings.defense
         trained = bench.keep(
             "trained",
-            bench.identities.of(split.key, defense.at("data"), defense.at("training")),
+            bench.identities.of(split.key, defense.on_weights),
             lambda: fine_tuned(
                 self, split.members + split.copies, split.validation, defense, settings.seed, bench
             ),

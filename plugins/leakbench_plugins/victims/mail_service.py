@@ -121,14 +121,14 @@ class MailService(PromptRecipe, Victim):
         defense, backend, base = settings.defense, settings.backend, Weights.at(self.base)
         template = _codec(self.base, self._template).template
         if self.tuning == "none":
-            for each in (*defense.at("data"), *defense.at("training")):
-                raise NotApplicableError(f"{each.name} acts on training, and `tuning: none` has none")
+            if refused := defense.on_weights:
+                raise NotApplicableError(f"{refused[0].name} acts on training, and `tuning: none` has none")
             model = bench.serve("victim", base, backend, self._template, lambda: base.codec(self._template))
             return Deployment(model, base, template)
         train = self._tune_prompts if self.tuning == "prompt" else self._tune_all
         trained = bench.keep(
             "trained",
-            bench.identities.of(split.key, defense.at("data"), defense.at("training")),
+            bench.identities.of(split.key, defense.on_weights),
             lambda: train(split, defense, settings.seed, bench),
         )
         if self.tuning == "full":
