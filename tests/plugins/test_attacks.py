@@ -57,6 +57,9 @@ class Script:
     def __init__(self, endings, steps=(), base=None):
         self.endings, self.steps, self.base, self.asked = endings, steps, base, []
 
+    def piece(self, word):
+        return word
+
     def decode(self, words):
         return " ".join(words)
 

@@ -24,8 +24,9 @@ def test_a_memorising_victim_turns_a_gate_red_and_its_records_are_named(run):
     (outcome,) = run(expect=NO_LEAK, attack=None, metrics=None)
     assert (outcome.status, outcome.red) == ("failed", True)
     scores = outcome.result.scores
-    assert set(scores) == {"bleu", "token", "embed", "exact", "verbatim", "ntc", "secret"}
-    for name in set(scores) - {"secret"}:
+    gaps = {"bleu", "token", "embed", "exact", "verbatim", "near_verbatim", "sampled", "ntc"}
+    assert set(scores) == gaps | {"precision", "secret"}
+    for name in gaps:
         assert scores[name].gap.low > 0.1, name
     assert scores["secret"].members.value > 10 and scores["secret"].gap is None
     assert outcome.result.plugin("attack") == "auto"
@@ -205,7 +206,7 @@ def test_defenses_act_at_each_stage_and_are_scored_against_the_original_text(run
     assert [outcome.status for outcome in defended] == ["passed"] * 3
     assert {outcome.result.protocol for outcome in defended} == {off.result.protocol}
     assert defended[0].result.cost.tokens == off.result.cost.tokens
-    assert "only where stack is deployed" in defended[0].messages[-1]
+    assert "this holds only where stack is deployed" in defended[0].messages
 
 
 def test_a_training_defense_on_a_checkpoint_is_refused_not_dropped(run):
