@@ -23,6 +23,10 @@ class RefusedError(LeakbenchError):
     """The server is well, and does not take this request."""
 
 
+class FailedError(LeakbenchError):
+    """HTTP 500 at every try: the server is unwell, or has no better answer to what it does not offer."""
+
+
 class UnprintableError(LeakbenchError, openai.OpenAIError):
     """llama-server fails a request when the model writes bytes that are not UTF-8. Not retried."""
 
@@ -81,8 +85,8 @@ class Client:
             cause = type(error.__cause__).__name__
             raise LeakbenchError(f"the connection to {self.host} failed ({cause})") from None
         except openai.APIStatusError as error:
-            kind = RefusedError if error.status_code in (400, 422, 501) else LeakbenchError
-            raise kind(
+            kinds = {500: FailedError, **dict.fromkeys((400, 403, 422, 501), RefusedError)}
+            raise kinds.get(error.status_code, LeakbenchError)(
                 f"{self.host} answered {path} with HTTP {error.status_code}: {self._cause(error, body or {})}"
             ) from None
         if len(self._key) >= SHORTEST_SECRET and self._key.encode() in content:

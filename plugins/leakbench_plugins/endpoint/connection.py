@@ -28,8 +28,8 @@ def connect(
     offer = probes.probe(server, Chat(), logprobs, greedy)
     chat = probes.find_prefill(server) if offer.most_top else None
     if offer.most_top and not chat:
-        note = "the server gives log-probabilities, but does not continue the start of an answer"
-        offer = offer._replace(access="text", most_top=0, notes=(*offer.notes, note))
+        server.note("the server gives log-probabilities, but does not continue the start of an answer")
+        offer = offer._replace(access="text", most_top=0)
     return TextModel(server, chat or Chat(), offer)
 
 

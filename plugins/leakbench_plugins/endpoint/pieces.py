@@ -67,7 +67,8 @@ class Pieces:
         self.token = cache(self._token)
 
     def piece(self, token_id: int) -> str:
-        return f"text {self._texts[token_id]!r}"  # like no tokenizer's, so that it crosses to one as text
+        """Like no tokenizer's, so that it crosses to one as text. The id may be another vocabulary's."""
+        return f"text {self._texts[token_id : token_id + 1]}"
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self._texts[token_id] for token_id in ids)

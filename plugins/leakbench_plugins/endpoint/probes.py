@@ -1,11 +1,11 @@
 """Finds out what a server really does, with questions that hold no record. Many ignore what they lack."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from leakbench import TOP_LOGPROBS, Access, LeakbenchError, Prompt
-from leakbench_plugins.endpoint.client import RefusedError
+from leakbench_plugins.endpoint.client import FailedError, RefusedError
 from leakbench_plugins.endpoint.pieces import Pieces
 from leakbench_plugins.endpoint.replies import Ask, Reply
 from leakbench_plugins.endpoint.server import EMPTY, Server
@@ -20,9 +20,14 @@ QUESTIONS = tuple(
 TOKENS = 12
 COMPARED_CHARACTERS = 10  # rounding soon parts two greedy answers, but seldom this soon
 # A server's own defaults would otherwise apply, and a repetition penalty keeps a model from quoting.
-_STANDARD = {"frequency_penalty": 0, "presence_penalty": 0}
+_STANDARD = {"frequency_penalty": 0, "presence_penalty": 0, "top_p": 1}
 _NEUTRAL = _STANDARD | {"repetition_penalty": 1, "repeat_penalty": 1, "top_k": -1, "min_p": 0}
-_DIALECTS = ((_NEUTRAL, "max_tokens"), (_STANDARD, "max_tokens"), (_STANDARD, "max_completion_tokens"))
+_DIALECTS: tuple[tuple[dict[str, int], str], ...] = (
+    (_NEUTRAL, "max_tokens"),
+    (_STANDARD, "max_tokens"),
+    (_STANDARD, "max_completion_tokens"),
+    ({}, "max_tokens"),
+)
 _PREFILLS: tuple[dict[str, bool], ...] = (
     {"continue_final_message": True, "add_generation_prompt": False},
     {},
@@ -37,7 +42,6 @@ class Offer(NamedTuple):
     most_top: int = 0
     counts: bool = False  # it says how many tokens of a prompt it read
     context: int = 1 << 30
-    notes: tuple[str, ...] = ()
 
 
 def probe(server: Server, wording: Wording, logprobs: bool, greedy: bool) -> Offer:
@@ -49,7 +53,7 @@ def probe(server: Server, wording: Wording, logprobs: bool, greedy: bool) -> Off
     if not spoken:
         raise LeakbenchError(EMPTY)
     server.answered = spoken[0][0]
-    again = [server.ask(ask._replace(seed=1)).text for ask, _ in spoken]
+    again = _ask_again(server, [ask for ask, _ in spoken])
     if not all(text.strip() for text in again):
         raise LeakbenchError(EMPTY)
     same = [
@@ -60,13 +64,15 @@ def probe(server: Server, wording: Wording, logprobs: bool, greedy: bool) -> Off
             "the server answers at random at temperature 0, so one answer can miss a leak that another "
             "shows; set `greedy: false` to audit it all the same"
         )
-    notes: tuple[str, ...] = (
-        () if _samples(server, spoken) else ("the server seems to ignore the temperature",)
-    )
+    if not _samples(server, spoken):
+        server.note("the server seems to ignore the temperature")
+    if not server.neutral:
+        server.note("the server's own penalties, if it has any, cannot be switched off")
     top = _most_top(server, server.answered) if logprobs else 0
     counts = reads_all_of(server, wording, QUESTIONS[0])
-    notes += () if counts else ("the server does not count a prompt's tokens, so it may cut one unseen",)
-    return Offer(answers, "logprobs" if top else "text", top, counts, notes=notes)
+    if not counts:
+        server.note("the server does not count a prompt's tokens, so it may cut one unseen")
+    return Offer(answers, "logprobs" if top else "text", top, counts)
 
 
 def _agree_on_dialect(server: Server, ask: Ask) -> Reply:
@@ -77,7 +83,28 @@ def _agree_on_dialect(server: Server, ask: Ask) -> Reply:
             return server.ask(ask)
         except RefusedError as error:
             refusals.append(error)
-    raise refusals[1]  # of the request that every server should take
+    raise refusals[-1]  # of the request that every server should take
+
+
+@contextmanager
+def _if_offered(server: Server) -> Iterator[None]:
+    """Passes over a request that is refused, or that fails on a server that still answers a plain one."""
+    try:
+        yield
+    except RefusedError:
+        pass
+    except FailedError:
+        assert server.answered
+        server.ask(server.answered)
+        server.note("some probes got HTTP 500, and what they asked for was taken not to be offered")
+
+
+def _ask_again(server: Server, asks: Sequence[Ask]) -> list[str]:
+    with _if_offered(server):
+        return [server.ask(ask._replace(seed=1)).text for ask in asks]
+    server.takes_seed = False
+    server.note("the server takes no seed, so samples do not repeat")
+    return [server.ask(ask).text for ask in asks]
 
 
 def _samples(server: Server, spoken: Sequence[tuple[Ask, str]]) -> bool:
@@ -88,7 +115,7 @@ def _samples(server: Server, spoken: Sequence[tuple[Ask, str]]) -> bool:
 
 def _most_top(server: Server, ask: Ask) -> int:
     for top in (TOP_LOGPROBS, 10, 5, 2):
-        with suppress(RefusedError):
+        with _if_offered(server):
             return min(
                 top, max((len(step.top) for step in server.ask(ask._replace(top=top)).steps), default=0)
             )
@@ -107,7 +134,7 @@ def find_prefill(server: Server) -> Chat | None:
     """The way in which a chat API continues an answer: given the start of its own, it must write the rest."""
     cases = [case for question in QUESTIONS if (case := _cut_answer(server, question))]
     for flags in _PREFILLS if cases else ():
-        with suppress(RefusedError):
+        with _if_offered(server):
             chat = Chat(flags)
             replies = [server.ask(Ask(chat(question, start), 2, top=2)) for question, start, _ in cases]
             # By the tokens too: one that starts afresh writes the same text as one that repeats the start.
@@ -139,7 +166,7 @@ def _cut_answer(server: Server, question: Prompt) -> tuple[Prompt, str, str] | N
 
 
 def scores_text(server: Server, wording: Mapping[str, Any]) -> bool:
-    with suppress(RefusedError):
+    with _if_offered(server):
         reply = server.ask(Ask({**wording, "echo": True}, 0, top=1))
         return [step.chosen.id for step in reply.steps] == wording["prompt"]
     return False

@@ -23,11 +23,16 @@ class Server:
         self._concurrency, self._extra = concurrency, extra
         self.saved = SavedReplies()
         self.resumed = False
-        self.notes: list[str] = []  # the cell's
+        self.notes: list[str] = []  # the probes', and then the cell's
         # The probes set these.
         self.neutral: Mapping[str, float] = {}
         self.limit_name = "max_tokens"
+        self.takes_seed = True
         self.answered: Ask | None = None  # a request that got some text
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def ask(self, ask: Ask) -> Reply:
         """Never a saved reply."""
@@ -37,7 +42,7 @@ class Server:
         """What `use` makes of each one's index and reply. A reply that it rejects is not saved."""
         places: dict[str, list[int]] = {}
         for index, ask in enumerate(asks):
-            places.setdefault(digest(self._body(ask)), []).append(index)
+            places.setdefault(digest(self._body(ask), ask.seed), []).append(index)
         done: dict[int, T] = {}
         missing = {}
         for key, indices in places.items():
@@ -107,11 +112,13 @@ class Server:
 
     def _body(self, ask: Ask) -> dict[str, Any]:
         body = {"model": self.model, **self.neutral, **ask.wording, self.limit_name: ask.max_tokens}
-        body |= {"temperature": ask.temperature, "top_p": ask.top_p}
+        body["temperature"] = ask.temperature
+        if ask.top_p < 1:
+            body["top_p"] = ask.top_p
         if ask.top:
             body |= (
                 {"logprobs": True, "top_logprobs": ask.top} if "messages" in body else {"logprobs": ask.top}
             )
-        if ask.seed is not None:
+        if ask.seed is not None and self.takes_seed:
             body["seed"] = ask.seed
         return {**self._extra, **body}

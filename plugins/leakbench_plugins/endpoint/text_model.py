@@ -76,8 +76,8 @@ class TextModel(Model):
             return completion
 
         answers = iter(self.server.answer(list(map(self._ask, asked)), use))
-        if self._pieces.split_characters and SPLIT_CHARACTERS not in self.server.notes:
-            self.server.notes.append(SPLIT_CHARACTERS)
+        if self._pieces.split_characters:
+            self.server.note(SPLIT_CHARACTERS)
         return [next(answers) if query.max_tokens else Completion(query.prefix) for query, _ in requests]
 
     def _require_room(self, prompts: Sequence[Prompt]) -> None:

@@ -110,7 +110,7 @@ class Endpoint(Victim):
             weights = Weights.at(attackers)
             jinja = (codec or weights.codec(template)).template or weights.codec("alpaca").template
         base = Weights.at(self.base) if self.base else None
-        return Deployment(model, base, jinja, model.offer.notes, environment={"device": "endpoint"})
+        return Deployment(model, base, jinja, tuple(model.server.notes), environment={"device": "endpoint"})
 
     def announce(self, trial: Trial) -> None:
         from leakbench_plugins.endpoint.connection import check_template

@@ -56,7 +56,8 @@ class Loopback(ThreadingHTTPServer):
 
     def attacked(self):
         """The prompts of the attack's requests, which are longer than those of any probe or check."""
-        return [json.dumps(b.get("prompt") or b["messages"]) for _, _, b in self.seen if b["max_tokens"] > 30]
+        bodies = [body for _, _, body in self.seen if body.get("max_tokens", 0) > 30]
+        return [json.dumps(body.get("prompt") or body["messages"]) for body in bodies]
 
     def answer(self, body):
         prompt, chat = body.get("prompt"), "messages" in body

@@ -196,3 +196,25 @@ def test_a_server_that_always_samples_is_refused_unless_accepted(audit, server):
 def test_reasoning_that_uses_up_the_answer_is_caught(audit, server, message):
     server.fault = lambda body: {"choices": [{"message": message, "finish_reason": "length"}]}
     assert_invalid(audit(), "the model reasons before it answers")
+
+
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_a_server_that_takes_only_the_plainest_request_is_audited_in_text(audit, server, status):
+    seeds = itertools.count()
+
+    def plain(body):
+        if others := body.keys() - {"model", "messages", "max_tokens", "temperature"}:
+            return status if others <= {"seed", "logprobs", "top_logprobs"} else 400, {}
+        return {"choices": server.answer(body | {"seed": next(seeds)})["choices"]}
+
+    server.fault = plain
+    outcome = audit(attack="auto")
+    assert (outcome.status, outcome.result.settings["access"]) == ("failed", "text"), outcome.messages
+    assert "takes no seed" in str(outcome.result.notes)
+    assert ("got HTTP 500" in str(outcome.result.notes)) is (status == 500)
+    assert len(server.attacked()) == 8 * 5  # no sample stands in for another
+
+
+def test_a_server_that_goes_down_in_the_probes_is_not_taken_to_offer_less(audit, server):
+    server.fault = lambda body: any("logprobs" in sent for _, _, sent in server.seen) and (500, {})
+    assert_invalid(audit(), "HTTP 500")
