@@ -132,6 +132,22 @@ def test_a_consistent_forgery_is_found_though_it_is_the_stored_result(run, verif
     assert cause in report and "NOT VERIFIED" in report
 
 
+def test_a_home_and_a_loose_file_are_checked_too(run, verify, home, tmp_path):
+    run(targets=4)
+    (home / "victims/config.json").write_text("{}")
+    loose = Path(shutil.copy(*home.glob("results/*/*/*.json"), tmp_path / "mine.json"))
+    assert all(verify(0, folder=path).startswith("CONSISTENT: 1 files") for path in (home, loose))
+
+
+def test_a_defenses_utility_cannot_be_made_up(run, verify, alter, recipe):
+    run(victim={"finetune": recipe | {"epochs": 2}}, defense="on", targets=4)
+    assert "\nVERIFIED" in verify()
+    alter(lambda r: r["utility"]["quality"].update(share={"value": 9, "low": 8, "high": 10}))
+    assert "the share of quality that it keeps is 9.000" in verify()
+    alter(lambda r: r["utility"].pop("quality"))
+    assert "its utility is by loss, and the rerun's by" in verify()
+
+
 def test_missing_or_different_data_or_weights_are_said(run, verify, clinic, tmp_path, leaky_copy, base):
     data = Path(shutil.copy(clinic.members, tmp_path / "train.jsonl"))
     run(domain={"files": "train.jsonl"}, victim={"checkpoint": "./model"}, targets=4)

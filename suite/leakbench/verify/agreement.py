@@ -26,6 +26,9 @@ def other_inputs(claimed: Result, rerun: Result) -> Iterator[str]:
     for field in ("control", "untested", "max_new_tokens", "unit"):
         if getattr(claimed, field) != getattr(rerun, field):
             yield f"`{field}` is {getattr(claimed, field)}, and {getattr(rerun, field)} in the rerun"
+    # A defense is ranked by its lowest measure, and not at all without one.
+    if claimed.utility and claimed.utility.keys() != rerun.utility.keys():
+        yield f"its utility is by {', '.join(claimed.utility)}, and the rerun's by {', '.join(rerun.utility)}"
     if claimed.scores.keys() != rerun.scores.keys():
         yield f"it has scores for {', '.join(claimed.scores)}, and the rerun for {', '.join(rerun.scores)}"
 
@@ -37,6 +40,7 @@ def differences(claimed: Result, rerun: Result) -> Iterator[str]:
         if unequal := sum(not math.isclose(a, b, rel_tol=SAME, abs_tol=SAME) for a, b, _ in pairs):
             yield f"{name} differs from the rerun's in {unequal:,} of {len(pairs):,} rows"
     yield from _other_figures(claimed, rerun, SAME, SAME)
+    yield from _other_shares(claimed, rerun, exact=True)
 
 
 def large_differences(claimed: Result, rerun: Result) -> Iterator[str]:
@@ -59,6 +63,7 @@ def large_differences(claimed: Result, rerun: Result) -> Iterator[str]:
                 if abs(fmean(shifts)) > least:
                     yield f"{name} of its {group} leans one way from the rerun's, by {fmean(shifts):+.3f}"
     yield from _other_figures(claimed, rerun, NEAR, LEAST)
+    yield from _other_shares(claimed, rerun, exact=False)
 
 
 def _row_pairs(claimed: Result, rerun: Result, name: str) -> list[tuple[float, float, bool]]:
@@ -81,3 +86,14 @@ def _other_figures(claimed: Result, rerun: Result, share: float, least: float) -
     for name, given in _figures(claimed).items():
         if not math.isclose(given, found.get(name, math.nan), rel_tol=share, abs_tol=least):
             yield f"`{name}` is {given:g}, and {found.get(name, 'absent')} in the rerun"
+
+
+def _other_shares(claimed: Result, rerun: Result, exact: bool) -> Iterator[str]:
+    for name, kept in claimed.utility.items():
+        given, found = kept.share, rerun.utility[name].share
+        if given and found:
+            low, high = (found.value, found.value) if exact else (found.low, found.high)
+            if low - SAME <= given.value <= high + SAME:
+                continue
+        if given or found:
+            yield f"the share of {name} that it keeps is {given}, and {found} in the rerun"

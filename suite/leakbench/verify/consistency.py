@@ -22,7 +22,8 @@ ROUNDING = 1e-4
 
 def inconsistencies(result: Result, path: Path, registry: Registry) -> Iterator[str]:
     place = path_of(Path(), result.scenario, result.key, result.id)
-    if path.resolve().parts[-3:] != place.parts:
+    # A run takes a file there for the cell whose place it is. Anywhere else, a file may have any name.
+    if path.resolve().match("results/*/*/*") and path.resolve().parts[-3:] != place.parts:
         yield f"its contents belong at {place}"
     members = sum(row.member for row in result.rows)
     if (result.targets, result.controls) != (members, len(result.rows) - members):

@@ -14,6 +14,7 @@ from leakbench.scenario.cells import Cell
 from leakbench.verify.agreement import differences, large_differences, other_inputs
 from leakbench.verify.consistency import inconsistencies
 from leakbench.verify.resolving import Resolver
+from leakbench_leaderboard.files import results_in
 from leakbench_leaderboard.results import Result, ResultError, load
 
 MAX_FILE_BYTES = 1 << 28
@@ -33,7 +34,7 @@ class _EmptyBench(Bench):
 def result_files(paths: Sequence[Path]) -> list[Path]:
     files = []
     for path in paths:
-        found = [path] if path.is_file() else sorted(path.rglob("*.json"))
+        found = [path] if path.is_file() else sorted(results_in(path).rglob("*.json"))
         if not found:
             raise LeakbenchError(f"there are no result files in {path}")
         files += found
