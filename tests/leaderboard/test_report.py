@@ -151,10 +151,12 @@ def test_a_filter_does_not_hold_on_verbatim_alone(add, reported, made_up):
     add(scores=scores(0, 0.25), defense="filter", utility=1, day=2)
     answer = reported().inner_text("#holds")
     assert "No ranked defense stops the leak" in answer and "near_verbatim gap of 0.25" in answer
+    add(scores=scores(0.44, 0), defense="mild", utility=1), add(scores=scores(0.6, 0.5), day=2)
+    assert "It is tied with mild at 100%." in reported().inner_text("#holds")
     add(scores=scores(0.02, 0), defense="sound", utility=0.9)
     page = reported()
     assert page.inner_text("#holds h2") == "sound, which keeps 90% of the utility"
-    assert page.locator(".heat td").all_inner_texts() == ["0.02", "0.25", "0.80"]
+    assert page.locator(".heat td").all_inner_texts() == ["0.02", "0.25", "0.44", "0.59"]
 
 
 def test_a_tie_is_led_by_the_higher_estimate_and_many_ties_have_no_winner(add, reported):

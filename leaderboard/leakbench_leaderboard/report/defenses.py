@@ -30,6 +30,11 @@ class Siege:
         return [r for r in self.defenses if r["rank"] == 1 and r["gap_high"] < self.undefended["gap_low"]]
 
     @property
+    def tied(self) -> list[Row]:
+        """With the best of those that hold. Not all of these are clearly better than no defense."""
+        return [row for row in self.ranked if row["rank"] == 1 and row not in self.holding[:1]]
+
+    @property
     def ranked(self) -> list[Row]:
         return [row for row in self.defenses if row["rank"] and row["defense"] != "off"]
 
