@@ -78,7 +78,7 @@ def _verify(model, jobs, outputs, tolerance=1e-4):
         if is_greedy:
             close(chosen, expected.amax(-1))  # the same token, unless two are tied within the tolerance
         if not job.top:
-            assert output[1:] == ([], [], [])
+            assert output[1:] == ([], [], [], [])
             continue
         close(torch.tensor(output.logprobs), chosen)
         close(torch.tensor(output.top_logprobs), expected.topk(min(job.top, VOCABULARY)).values)
