@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from leakbench_leaderboard.index.labels import labels
 from leakbench_leaderboard.index.standings import _ranks
 from leakbench_leaderboard.reading import reference_folder
 
@@ -185,3 +186,8 @@ def test_sql_does_not_reach_a_server(add, command):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_label_shows_a_new_parameter_where_it_is_switched_on():
+    old, off, on = (json.dumps({"dde": parameters}) for parameters in ({}, {"new": 0}, {"new": 12}))
+    assert labels({old: 200, off: 8, on: 60}) == {old: "dde", off: "dde", on: "dde(new=12)"}

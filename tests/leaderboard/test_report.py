@@ -168,6 +168,15 @@ def test_a_tie_is_led_by_the_higher_estimate_and_many_ties_have_no_winner(add, r
     assert reported().inner_text("#strongest h2") == "No attack is clearly the strongest"
 
 
+def test_a_common_attack_keeps_its_marker_from_chart_to_chart(add, reported):
+    for seed, attacks in enumerate(("abcdef", "baghij")):
+        for place, attack in enumerate(attacks):
+            add(0.9 - place / 10, attack=attack, seed=seed)
+    keys = reported().locator("#tokens .key")
+    first, second = ({*keys.nth(n).locator("span").all_inner_texts()} for n in (0, 1))
+    assert len(first & second) == 2 and len({text[0] for text in second}) == 6
+
+
 def test_the_page_takes_the_place_of_no_link_or_pipe(add, command, tmp_path):
     add()
     os.mkfifo(tmp_path / "pipe")

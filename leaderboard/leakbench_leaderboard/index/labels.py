@@ -40,10 +40,17 @@ def labels(counts: Mapping[str, int]) -> dict[str, str]:
     """A label for each spec, given as JSON with its number of results: `dde`, `dde(tau=0.2)`."""
     specs: dict[str, Spec] = {text: json.loads(text) for text in counts}
     values: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    totals: Counter[str] = Counter()
     for text, spec in specs.items():
         for name, parameters in _plugins(spec):
+            totals[name] += counts[text]
             for key, value in parameters.items():
                 values[name][key][shown(value)] += counts[text]
+    # Results from before a parameter existed count as having it switched off.
+    for name, own in values.items():
+        for seen in own.values():
+            for off in filter(seen.get, ("0", "false", "null")):
+                seen[off] += totals[name] - seen.total()
 
     def words(name: str, parameters: dict[str, Any]) -> Iterator[str]:
         for key, value in sorted(parameters.items()):

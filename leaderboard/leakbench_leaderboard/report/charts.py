@@ -105,8 +105,10 @@ def curves(sweep: Sweep) -> Chart:
 
 
 def against_tokens(rows: Sequence[Row], names: Sequence[str]) -> Chart:
-    """`names` are the attacks of all such charts, so that each keeps its look while there are enough."""
-    names = names if len(names) <= len(LOOKS) else [row["attack_label"] for row in rows]
+    """`names` are the commonest attacks of all such charts. They keep their looks, and lend unused ones."""
+    own = [row["attack_label"] for row in rows]
+    rare = (name for name in own if name not in names)
+    names = [name if name in own else next(rare, "") for name in names]
     with _drawing("victim tokens per target", f"{rows[0]['metric_label']}, gap") as (chart, axes):
         spent = [row["tokens"] / max(row["targets"] + row["controls"], 1) for row in rows]
         for tokens, row in zip(spent, rows, strict=True):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, islice
 from operator import itemgetter
@@ -117,7 +118,8 @@ def page(reader: Reader, filters: Filters) -> str:
     contested = list(races(reader))
     goal, leader = next(((race.goal, race.leader) for race in contested[:1] if race.is_clear), ("", ""))
     costs = by_tokens(reader, leader, MOST_CHARTS // 3, len(charts.LOOKS))
-    costed = sorted({row["attack_label"] for group in costs for row in group})
+    charted = Counter(row["attack_label"] for group in costs for row in group)
+    costed = [name for name, _ in charted.most_common(len(charts.LOOKS))]
     return environment.get_template("page.html").render(
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
