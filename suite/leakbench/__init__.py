@@ -17,7 +17,7 @@ from leakbench.models.devices import best_device, best_dtype
 from leakbench.models.loading import Weights, open_engine
 from leakbench.models.served import Model, Request, Runner, TokenModel
 from leakbench.models.template_check import check_template_fits
-from leakbench.models.templates import KNOWN, Template, chat_template
+from leakbench.models.templates import KNOWN_TEMPLATES, Template, chat_template
 from leakbench.oracle import Meter, Oracle
 from leakbench.overlap import WINDOW, is_exact, is_verbatim, shared_spans
 from leakbench.plugins import (
@@ -60,15 +60,15 @@ if TYPE_CHECKING:
     from leakbench.training.losses import response_losses
 
 __all__ = [
-    "EMBEDDER", "KNOWN", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "Account", "Attack",
-    "Attempt", "Backend", "Batch", "Bench", "Check", "Chooser", "Clue", "Codec", "Completion", "Corpus",
-    "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example", "Goal", "Guess",
-    "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model", "ModelSource",
-    "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query", "Recipe",
-    "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split", "Stage",
-    "Step", "Target", "Task", "Template", "Token", "TokenModel", "Training", "Trial", "Variant", "Victim",
-    "Weights", "allows", "answer_quality", "auc_interval", "batches", "best_device", "best_dtype", "bleu",
-    "bleu_matches", "blind_scores", "chat_template", "check_template_fits", "defended", "digest",
+    "EMBEDDER", "KNOWN_TEMPLATES", "NO_TEMPLATE", "RULER", "TOP_LOGPROBS", "WINDOW", "Access", "Account",
+    "Attack", "Attempt", "Backend", "Batch", "Bench", "Check", "Chooser", "Clue", "Codec", "Completion",
+    "Corpus", "Count", "DataSource", "Defense", "Deployment", "Disclosure", "Domain", "Example", "Goal",
+    "Guess", "InputError", "Job", "LeakbenchError", "LogitsEdit", "Message", "Meter", "Metric", "Model",
+    "ModelSource", "NotApplicableError", "Oracle", "Outcome", "Output", "Pair", "Plugin", "Prompt", "Query",
+    "Recipe", "Record", "Replies", "Request", "Role", "Row", "Runner", "Scale", "Settings", "Source", "Split",
+    "Stage", "Step", "Target", "Task", "Template", "Token", "TokenModel", "Training", "Trial", "Variant",
+    "Victim", "Weights", "allows", "answer_quality", "auc_interval", "batches", "best_device", "best_dtype",
+    "bleu", "bleu_matches", "blind_scores", "chat_template", "check_template_fits", "defended", "digest",
     "draw_records", "embed", "examples", "find_secrets", "fine_tuned", "fingerprint", "hookimpl", "is_clear",
     "is_exact", "is_verbatim", "listed", "logits_processors", "normalise", "open_engine", "progress",
     "response_losses", "run_matches", "run_scenario", "scored_answers", "sentences", "shared_spans", "shares",

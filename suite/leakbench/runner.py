@@ -14,11 +14,9 @@ from leakbench.evidence import write_page
 from leakbench.models.served import Model
 from leakbench.plugins import Attack
 from leakbench.queries import Access, allows
-from leakbench.recording import PRIVATE_KEYS as PRIVATE_KEYS
 from leakbench.recording import Recorder
 from leakbench.records import Record
 from leakbench.scenario.cells import Cell
-from leakbench.scores import score_of as score_of
 from leakbench.scores import why_absent
 from leakbench.targets import Attempt
 from leakbench.trial import Trial

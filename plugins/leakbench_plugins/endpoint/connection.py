@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from leakbench import KNOWN, Codec, LeakbenchError, Model, Record, chat_template, check_template_fits
+from leakbench import (
+    KNOWN_TEMPLATES,
+    Codec,
+    LeakbenchError,
+    Model,
+    Record,
+    chat_template,
+    check_template_fits,
+)
 from leakbench_plugins.endpoint import probes
 from leakbench_plugins.endpoint.id_model import WITHOUT_IDS, IdModel, Ids
 from leakbench_plugins.endpoint.server import Server
@@ -47,5 +55,5 @@ def check_template(model: IdModel | TextModel, members: Sequence[Record]) -> tup
         return IdModel(model.server, codec, model.offer)
 
     has_chat = isinstance(model, IdModel) and model.codec.tokenizer.chat_template
-    rivals = [name for name in KNOWN if has_chat or not name.startswith("chat")]
+    rivals = [name for name in KNOWN_TEMPLATES if has_chat or not name.startswith("chat")]
     return check_by_answers(model, members, rivals, with_template)

@@ -7,7 +7,7 @@ from leakbench.engine.jobs import Job
 from leakbench.errors import LeakbenchError
 from leakbench.models.codec import Codec
 from leakbench.models.served import TokenModel
-from leakbench.models.templates import KNOWN, chat_template
+from leakbench.models.templates import KNOWN_TEMPLATES, chat_template
 from leakbench.queries import Prompt
 from leakbench.records import Pair, Record
 
@@ -50,7 +50,7 @@ def check_template_fits(model: TokenModel, members: Sequence[Record]) -> tuple[s
     ][:CONFIRMED]
     if len(pairs) < SCREENED and sum(len(pair.response) for pair in pairs) < LEAST_CHARACTERS:
         return ("the template was not checked: there are too few answers to try it on",) if sized else ()
-    sources = {name: chat_template(name, codec.tokenizer) for name in KNOWN}
+    sources = {name: chat_template(name, codec.tokenizer) for name in KNOWN_TEMPLATES}
     rivals = {name: codec.with_template(s) for name, s in sources.items() if s not in (None, codec.template)}
     for sample, margin in ((pairs[:SCREENED], MARGIN / 2), (pairs, MARGIN)):
         own = _loss(model, codec, sample)

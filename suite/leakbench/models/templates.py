@@ -24,7 +24,7 @@ _ALPACA_CLOSE = " Write a response that appropriately completes the request.\n\n
 # `chat+bos` is for a trainer that rendered the chat as text, and let the tokenizer add its BOS to that.
 NAMED = ("chat", "chat+bos", "alpaca")
 # What a model with no chat template was most likely trained with.
-KNOWN = (
+KNOWN_TEMPLATES = (
     *NAMED,
     _ALPACA_PLAIN + _ALPACA_CLOSE + "### Instruction:\n{instruction}\n\n### Response:\n",
     "### Instruction:\n{instruction}\n\n### Response:\n",

@@ -10,9 +10,9 @@ from leakbench.errors import LeakbenchError
 from leakbench.plugins import Metric
 from leakbench.records import Record
 from leakbench.registry import Registry
-from leakbench.runner import score_of
 from leakbench.scenario.axes import Reader
 from leakbench.scenario.nodes import parse
+from leakbench.scores import score_of
 from leakbench.targets import Row
 from leakbench_leaderboard.results import Result, Score, path_of
 

@@ -10,8 +10,8 @@ import yaml
 
 from leakbench.errors import LeakbenchError
 from leakbench.identity import describe, digest
+from leakbench.recording import PRIVATE_KEYS
 from leakbench.registry import Registry
-from leakbench.runner import PRIVATE_KEYS
 from leakbench.scenario.cells import SUFFIX, Cell, read_scenario
 from leakbench.scenario.nodes import MAX_BYTES, parse, plain
 from leakbench_leaderboard.results import Result
