@@ -27,6 +27,7 @@ defense:
   - {dp-sgd: {batch_size: 16, learning_rate: 1e-4}}
   - {stack: [dedup, early-stopping]}
   - {stack: [dedup, goldfish]}
+  - {stack: [dedup, goldfish, early-stopping]}
 targets: 48
 max_new_tokens: 48
 metrics: [bleu, token, verbatim, near_verbatim, repeated, sampled]

@@ -30,13 +30,15 @@ def train(
     stepper = stepping(training, defenses, precision)
     checkpoints = Checkpoints(stepper, folder)
     at = checkpoints.resume()
-    with reused_memory(), progress("training", "steps", sum(map(len, training.epochs)) - at.step) as bar:
+    steps_left = sum(map(len, training.epochs)) - at.step
+    with reused_memory() as trim, progress("training", "steps", steps_left) as bar:
         for epoch in training.epochs[at.epoch - 1 :]:
             for batch in epoch[at.batch :]:
                 if not math.isfinite(stepper.step(batch)):
                     raise LeakbenchError("training diverged; lower `learning_rate`")
                 at.batch, at.step = at.batch + 1, at.step + 1
                 checkpoints.save_if_due(at)
+                trim(at.step)
                 bar.update()
             after_epoch(at.epoch)
             if training.validation:
