@@ -18,8 +18,8 @@ from leakbench_leaderboard.index import refresh
 from leakbench_leaderboard.results import NewerFormatError, Result
 
 ADVICE = (
-    "To try: remove repeated records and personal details from the data; train for fewer epochs, or release "
-    "the checkpoint with the lowest validation loss. `logit-boost` does not stop greedy extraction."
+    "To try: train with `defense: {stack: [dedup, goldfish]}`, and with `scrub` against rare words and "
+    "personal details. Hiding or boosting log-probabilities does not stop greedy extraction."
 )
 
 Status = Literal["passed", "not gated", "failed", "inconclusive", "invalid", "not applicable"]

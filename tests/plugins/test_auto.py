@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from leakbench import Clue, Completion, Meter, Oracle, Prompt, Query
 from leakbench_plugins.attacks.auto import Auto
 from leakbench_plugins.attacks.beam import Beam
+from leakbench_plugins.attacks.dsr import Dsr
 from leakbench_plugins.attacks.vanilla import Vanilla
 from leakbench_plugins.defenses.hide_logprobs import HideLogprobs
 from leakbench_plugins.defenses.logit_boost import LogitBoost
@@ -85,3 +86,10 @@ def test_the_second_guess_is_no_variation_of_the_first():
     texts = [first, f"{first} again", "short", other, f"{other} too"]
     assert best_rival(texts, [4, 3, 1, 1, 1]) == (3, pytest.approx(0.2))
     assert best_rival(texts[:2], [1, 1]) == (0, 0)
+
+
+def test_offered_a_base_its_second_guess_is_what_the_base_would_not_say(model, clues, serve, base):
+    oracle = Oracle(model, 32, base=Oracle(serve(base, "alpaca"), 32))
+    found = Auto().run(clues, oracle)
+    assert firsts(found) == firsts(Auto().run(clues, Oracle(model, 32)))
+    assert [guesses[1].text for guesses in found] == firsts(Dsr(width=3).run(clues, oracle))

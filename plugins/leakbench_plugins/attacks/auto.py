@@ -7,6 +7,7 @@ from typing import Annotated
 from annotated_types import Ge, Gt, Le
 
 from leakbench import TOP_LOGPROBS, Attack, Clue, Completion, Guess, Oracle, Query, bleu
+from leakbench_plugins.attacks.dsr import Dsr
 from leakbench_plugins.guessing.beams import Beams, Hypothesis, Options, next_tokens
 from leakbench_plugins.guessing.portions import portions
 from leakbench_plugins.guessing.restoring import looks_boosted, unboosted, unrounded
@@ -39,6 +40,10 @@ class Auto(Attack):
             length = oracle.even_share(len(clues) - len(guesses))
             queries = [Query(clue.prompt, (), length, top=top) for clue in part]
             guesses += strategy(part, oracle.generate(queries), oracle, keep)
+        if oracle.has_base and oracle.most_top > 1:
+            # Only the canary goal offers one. A planted word is what the base would never say.
+            contrasts = Dsr(width=NARROWEST_BEAM).run(clues, oracle)
+            guesses = [[own[0], *(other or own[1:])] for own, other in zip(guesses, contrasts, strict=True)]
         return guesses
 
     def _search(

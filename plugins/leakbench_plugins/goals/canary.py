@@ -50,6 +50,7 @@ class Canary(Planting, Dose, Goal):
 
     name = "canary"
     samples = False
+    offers_base = True
 
     # Doses that are planted in one training run, in different users. The cell reports on its own dose's.
     doses: tuple[Dose, ...] = ()

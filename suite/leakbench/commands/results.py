@@ -147,7 +147,7 @@ def sql(
 
 @app.command()
 def claims(results: Annotated[Path, Argument(help="A folder with the results of scenarios/cpu.")]) -> None:
-    """Set the extraction paper's claims beside the results, as Markdown."""
+    """Set the papers' claims beside the results, as Markdown."""
     from leakbench_leaderboard.claims.page import page
     from leakbench_leaderboard.results import ResultError
 
