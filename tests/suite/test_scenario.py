@@ -45,8 +45,8 @@ def test_axes_work_at_any_depth_and_ids_tell_cells_apart(read):
     )
     assert len({cell.name for cell in cells}) == len(cells) == 2 * 4 * 2
     assert cells[0].settings.victim.learning_rate == 5e-6
-    assert cells[2].name == "s-learning_rate_5e-6-vanilla_temperature_0.8-off"
-    assert cells[7].name == "s-learning_rate_5e-6-dde-tau_0.8-on"
+    assert cells[1].name == "s-learning_rate_5e-6-off-vanilla_temperature_0.8"
+    assert cells[7].name == "s-learning_rate_5e-6-on-dde-tau_0.8"
 
 
 def test_where_selects_by_key_plugin_name_and_parameter(read):
@@ -56,7 +56,7 @@ def test_where_selects_by_key_plugin_name_and_parameter(read):
         "- {metric: token, above: 0, where: {tau: 0.5}}\n"
     )
     assert [[gate.metric for gate in cell.gates] for cell in cells] == [
-        [], [], ["token"], ["bleu", "token"], [], ["bleu"]
+        [], ["token"], [], [], ["bleu", "token"], ["bleu"]
     ]  # fmt: skip
 
 

@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import shutil
+import signal
 import sys
 import traceback
 from collections import Counter
@@ -64,6 +65,7 @@ def mount_small_disk(folder, size):
 
 
 def child(job):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs deaf to it
     os.chdir(job["cwd"])
     os.environ.update(job["env"])
     output = os.open(job["log"], os.O_WRONLY | os.O_CREAT)
