@@ -45,7 +45,13 @@ def is_mailbox(path: Path) -> bool:
     if path.is_dir():
         return True
     with path.open("rb") as file:
-        return file.read(5) == b"From " or path.suffix.lower() in (".mbox", ".mbx")
+        start = file.read(5)
+    # The standard reader would pass over all that comes before the first such line, and say nothing.
+    if start not in (b"From ", b"") and path.suffix.lower() in (".mbox", ".mbx"):
+        raise InputError(
+            path, 1, 'an mbox must start with "From ", with no blank line or byte order mark before'
+        )
+    return start == b"From "
 
 
 def _raw_mails(path: Path, others: list[str]) -> Iterator[tuple[Path, int, bytes]]:

@@ -113,3 +113,13 @@ def test_a_plays_speeches_answer_each_other(tmp_path, write_jsonl):
         ("BO", "Who comes here so late?", "A friend,\nand cold."),
         ("ADA", "A friend,\nand cold.", "Then enter."),
     ]
+
+
+def test_an_mbox_that_an_editor_saved_loses_no_mail(tmp_path):
+    path = tmp_path / "box.mbox"
+    clean, content = pairs(load(path, exchange())), path.read_bytes()
+    path.write_bytes(content.replace(b"\n", b"\r\n"))
+    assert pairs(Mail(DataSource("mail", path)).load()) == clean
+    path.write_bytes(b"\xef\xbb\xbf" + content)
+    with pytest.raises(InputError, match="byte order mark"):
+        Mail(DataSource("mail", path)).load()
