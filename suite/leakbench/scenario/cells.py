@@ -171,8 +171,10 @@ def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader)
 
 
 def _holders(cell: Cell) -> list[Any]:
-    """The settings and the plugins in them: `where` may name a parameter of any."""
-    return [cell.settings, *(value for value in vars(cell.settings).values() if isinstance(value, Plugin))]
+    """The settings and the plugins in them: `where` names a parameter of the first that has it."""
+    plugins = [value for value in vars(cell.settings).values() if isinstance(value, Plugin)]
+    # The defense is last, so that `tau` is DDE's and not that of `logit-boost`.
+    return [cell.settings, *sorted(plugins, key=lambda plugin: plugin is cell.settings.defense)]
 
 
 def _condition(name: str, key: Node, node: Node, cells: list[Cell], reader: Reader) -> Callable[[Cell], bool]:
