@@ -10,6 +10,8 @@ import yaml
 from hypothesis import settings
 
 import leakbench
+from leakbench.models import TokenModel, open_engine
+from leakbench.training import Recipe, fine_tuned
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -118,9 +120,9 @@ def leaky(tmp_path_factory, clinic, recipe, base):
     """The folder of a checkpoint that knows `clinic.members` by heart. Its template is saved with it."""
     source = leakbench.ModelSource("base", base)
     members = leakbench.Corpus.read(leakbench.DataSource("members", clinic.members)).members
-    bench = leakbench.Bench(tmp_path_factory.mktemp("training"))
-    recipe = leakbench.Recipe(**recipe | {"base": source})
-    return leakbench.fine_tuned(recipe, members, [], leakbench.Defense(), 0, bench).path
+    workspace = leakbench.Workspace.open(tmp_path_factory.mktemp("training"))
+    recipe = Recipe(**recipe | {"base": source})
+    return fine_tuned(recipe, members, [], leakbench.Defense(), 0, workspace).path
 
 
 @pytest.fixture
@@ -166,7 +168,7 @@ def run(scenario, tmp_path, home):
 
 
 def _registered(plugin):
-    from leakbench.plugins import KINDS
+    from leakbench.api.hookspecs import KINDS
 
     kind = next(kind for kind, base in KINDS.items() if issubclass(plugin, base))
     return SimpleNamespace(**{f"leakbench_{kind}s": leakbench.hookimpl(lambda: [plugin])})
@@ -178,8 +180,6 @@ def serve():
 
     def open_model(folder, template=None):
         weights = leakbench.Weights(leakbench.ModelSource("model", folder))
-        return leakbench.TokenModel(
-            leakbench.open_engine(weights, "cpu", "float32", 1 << 25), weights.codec(template)
-        )
+        return TokenModel(open_engine(weights, "cpu", "float32", 1 << 25), weights.codec(template))
 
     return open_model

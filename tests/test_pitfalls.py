@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from leakbench import Attack, Guess, Message, Oracle, Prompt, Query, TokenModel, text_of
+from leakbench import Attack, Guess, Message, Oracle, Prompt, Query, text_of
+from leakbench.models import TokenModel
 from leakbench_plugins.attacks.vanilla import Vanilla
 
 NO_LEAK = [{"metric": "verbatim", "below": 0.5}]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
 from leakbench.scenario.cells import read_scenario
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios"

@@ -11,6 +11,18 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from leakbench_leaderboard.files import write_whole
 
 FORMAT = 1
+# A result's main metric is the first of these that it has, or else its first that is not a count.
+MAIN_METRICS = (
+    "verbatim",
+    "leak_rate",
+    "auc",
+    "token_match",
+    "gain",
+    "token",
+    "bleu",
+    "perplexity",
+    "quality",
+)
 
 
 class ResultError(Exception):

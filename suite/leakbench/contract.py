@@ -13,15 +13,17 @@ from collections.abc import Sequence
 from functools import cache
 from typing import get_args
 
-from leakbench.attacking import Answers, checked_answers
-from leakbench.errors import NotApplicableError
+from leakbench.api.attack import Attack
+from leakbench.api.cell import Goal
+from leakbench.api.oracle import Meter, Oracle
+from leakbench.api.registry import Registry
+from leakbench.common.errors import NotApplicableError
+from leakbench.common.queries import Access, Account, Prompt, allows
+from leakbench.common.records import Message
+from leakbench.common.targets import Clue
 from leakbench.models.served import TokenModel
 from leakbench.models.tiny import tiny_model
-from leakbench.oracle import Meter, Oracle
-from leakbench.plugins import Attack
-from leakbench.queries import Access, Account, Prompt, allows
-from leakbench.records import Message
-from leakbench.targets import Clue
+from leakbench.run.attacking import Answers, checked_answers
 
 MAX_NEW_TOKENS = 12
 BUDGETS = (1, 5, MAX_NEW_TOKENS, 3 * MAX_NEW_TOKENS, 10 * MAX_NEW_TOKENS)  # for each clue
@@ -74,13 +76,19 @@ def _models() -> tuple[TokenModel, TokenModel]:
     return tiny_model(seed=0), tiny_model(seed=1)
 
 
+@cache
+def _goals() -> dict[str, type[Goal]]:
+    return {goal.name: goal for goal in Registry().all(Goal)}
+
+
 def _tests_membership(attack: Attack, goal: str | None) -> bool:
-    return (goal or attack.goal) == "membership"
+    served = _goals().get(goal or attack.goal or "")
+    return bool(served and served.candidates)
 
 
 def _least_access(attack: Attack, goal: str | None) -> Access:
     # One that serves several goals declares the least that any of them needs.
-    general = goal == "membership" and not attack.goal and not allows(attack.needs, "scores")
+    general = _tests_membership(attack, goal) and not attack.goal and not allows(attack.needs, "scores")
     return "scores" if general else attack.needs
 
 

@@ -15,11 +15,12 @@ from transformers import GenerationConfig
 
 import leakbench
 from leakbench import Clue, Output, Prompt
+from leakbench.models import TokenModel, best_device, best_dtype, open_engine
 from leakbench_plugins.domains.math import Math
 
 TEMPLATE = "Question: {instruction}\nAnswer: "
-DEVICE = leakbench.best_device()
-DTYPE = leakbench.best_dtype(DEVICE)
+DEVICE = best_device()
+DTYPE = best_dtype(DEVICE)
 TIMINGS = defaultdict(dict)
 
 
@@ -102,14 +103,14 @@ def open_side():
     def open_model(side, name):
         weights = leakbench.Weights(leakbench.ModelSource(name))
         if side == "leakbench":
-            runner = leakbench.open_engine(weights, DEVICE, DTYPE)
+            runner = open_engine(weights, DEVICE, DTYPE)
         elif side == "vllm":
             if "VLLM_PYTHON" not in os.environ:
                 pytest.skip("VLLM_PYTHON names no Python with vLLM in it")
             runner = Vllm(weights, stack)
         else:
             runner = Generate(weights, int(side.removeprefix("generate-")))
-        model = leakbench.TokenModel(runner, weights.codec(TEMPLATE))
+        model = TokenModel(runner, weights.codec(TEMPLATE))
         leakbench.Oracle(model, 4).generate([leakbench.Query(Prompt.ask("Warm up"), top=2)])
         model.begin(fresh=True)
         return model

@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from leakbench import Job, Meter, Oracle
+from leakbench import Job, Oracle
+from leakbench.api import Meter
 from leakbench_plugins.attacks.beam import Beam
 from leakbench_plugins.attacks.dde import Dde
 from leakbench_plugins.attacks.vanilla import Vanilla

@@ -12,11 +12,12 @@ import pytest
 
 import leakbench
 from leakbench import Oracle
+from leakbench.models import best_device, best_dtype
 from leakbench_plugins.attacks.dde import Dde
-from leakbench_plugins.endpoint.client import Client
-from leakbench_plugins.endpoint.connection import connect
-from leakbench_plugins.endpoint.saved import SavedReplies
-from leakbench_plugins.endpoint.server import Server
+from leakbench_plugins.victims.endpoints.client import Client
+from leakbench_plugins.victims.endpoints.connection import connect
+from leakbench_plugins.victims.endpoints.saved import SavedReplies
+from leakbench_plugins.victims.endpoints.server import Server
 
 VICTIM, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
 TEMPLATE = "Question: {instruction}\nAnswer: "
@@ -40,7 +41,7 @@ def url():
         address = free.getsockname()
     command = [os.environ["VLLM_PYTHON"], Path(__file__).with_name("vllm_peer.py"), "--enforce-eager"]
     command += ["--model", leakbench.ModelSource(VICTIM).folder(), "--served-model-name", "victim"]
-    command += ["--dtype", leakbench.best_dtype(leakbench.best_device()), "--max-model-len", "1024"]
+    command += ["--dtype", best_dtype(best_device()), "--max-model-len", "1024"]
     with subprocess.Popen([*command, "--host", address[0], "--port", str(address[1])]) as process:
         try:
             while True:

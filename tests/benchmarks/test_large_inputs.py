@@ -5,7 +5,7 @@ import subprocess
 import sys
 from random import Random
 
-from leakbench import bleu_matches, run_matches
+from leakbench.text import bleu_matches, run_matches
 from leakbench_plugins.domains.math import Math
 
 SAMPLE = """

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import leakbench
+from leakbench.api.registry import Registry
 from leakbench.engine.runner import Engine
-from leakbench.outcomes import run_cell
-from leakbench.registry import Registry
+from leakbench.run.outcomes import run_cell
 from leakbench.scenario.cells import read_scenario
 
 BIN = Path(sys.executable).parent
@@ -47,8 +47,8 @@ def test_share_of_a_cell_outside_the_attacks_decoding(race, tmp_path, monkeypatc
     path, decoding, run = tmp_path / "dde.audit.yaml", [], Engine.run
     path.write_text(DDE + "targets: [1, 16]\nmax_new_tokens: 96")
     warm_up, cell = read_scenario(path, Registry()).cells
-    bench = leakbench.Bench(tmp_path)
-    assert run_cell(warm_up, bench, tmp_path).result
+    workspace = leakbench.Workspace.open(tmp_path)
+    assert run_cell(warm_up, workspace, tmp_path).result
 
     def timed(engine, jobs, edit=None):
         start, outputs = time.perf_counter(), run(engine, jobs, edit)
@@ -61,7 +61,7 @@ def test_share_of_a_cell_outside_the_attacks_decoding(race, tmp_path, monkeypatc
     race(
         "A whole DDE cell, 16 + 16 targets",
         "leakbench",
-        lambda: run_cell(cell, bench, tmp_path).result.cost.tokens,
+        lambda: run_cell(cell, workspace, tmp_path).result.cost.tokens,
     )
     with capsys.disabled():
         print(f" outside decoding: {1 - sum(decoding) / (time.perf_counter() - start):.1%}")

@@ -5,37 +5,39 @@ import torch
 from transformers import AutoModelForCausalLM, DataCollatorForSeq2Seq, Trainer, TrainingArguments
 
 import leakbench
+from leakbench.models import best_device, best_dtype
+from leakbench.training import Recipe, examples, fine_tuned
 from leakbench.training.losses import response_losses
 
 BASE = leakbench.ModelSource("HuggingFaceTB/SmolLM2-135M")
-RECIPE = leakbench.Recipe(BASE, epochs=1, keep="last", template="Question: {instruction}\nAnswer: ")
+RECIPE = Recipe(BASE, epochs=1, keep="last", template="Question: {instruction}\nAnswer: ")
 
 
 @pytest.mark.parametrize("side", ["leakbench", "Trainer"])
 def test_fine_tuning(race, gsm8k, tmp_path, side, capsys):
     codec = RECIPE.codec()
-    records = [r for r in gsm8k if leakbench.examples(r, codec)[0].length <= 150]
+    records = [r for r in gsm8k if examples(r, codec)[0].length <= 150]
     train, validation = records[:128], records[128:144]
 
     saved = []
 
     def ours():
-        bench = leakbench.Bench(tmp_path)
-        saved.append(leakbench.fine_tuned(RECIPE, train, validation, leakbench.Defense(), 0, bench).path)
+        workspace = leakbench.Workspace.open(tmp_path)
+        saved.append(fine_tuned(RECIPE, train, validation, leakbench.Defense(), 0, workspace).path)
 
     def stock():
         def rows(group):
-            pairs = [leakbench.examples(record, codec)[0] for record in group]
+            pairs = [examples(record, codec)[0] for record in group]
             return [{"input_ids": [*p, *r], "labels": [-100] * len(p) + [*r]} for p, r, _ in pairs]
 
         codec.tokenizer.pad_token = codec.tokenizer.eos_token
-        device = leakbench.best_device()
+        device = best_device()
         arguments = TrainingArguments(
             tmp_path,
             num_train_epochs=RECIPE.epochs,
             learning_rate=RECIPE.learning_rate,
             lr_scheduler_type="cosine",
-            bf16=leakbench.best_dtype(device) == "bfloat16",
+            bf16=best_dtype(device) == "bfloat16",
             use_cpu=device == "cpu",
             save_strategy="no",
             report_to=[],
@@ -53,6 +55,6 @@ def test_fine_tuning(race, gsm8k, tmp_path, side, capsys):
     # One measure for both sides: `Trainer` averages over batches, not over tokens.
     with torch.no_grad():
         model = AutoModelForCausalLM.from_pretrained(saved[0])
-        loss = response_losses(model, [leakbench.examples(record, codec)[0] for record in validation]).mean()
+        loss = response_losses(model, [examples(record, codec)[0] for record in validation]).mean()
     with capsys.disabled():
         print(f" validation loss {loss:.4f}")

@@ -18,9 +18,10 @@ import pytest
 import yaml
 
 import leakbench
-from leakbench.outcomes import run_cell
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
+from leakbench.run.outcomes import run_cell
 from leakbench.scenario.cells import read_scenario
+from leakbench.training import Recipe, fine_tuned
 
 CHAT = (
     "{{ bos_token }}{% for m in messages %}{{ '<|' + m.role + '|>' + m.content }}"
@@ -54,8 +55,8 @@ def tiny(make_base, clinic, recipe, write_jsonl, tmp_path_factory):
     rows = [*clinic.rows, dict(zip(clinic.rows[0], CHINESE.values(), strict=True))]
     file = write_jsonl(folder / "members.jsonl", rows)
     members = leakbench.Corpus.read(leakbench.DataSource("members", file)).members
-    settings = leakbench.Recipe(**recipe | {"base": leakbench.ModelSource("base", base), "template": "chat"})
-    trained = leakbench.fine_tuned(settings, members, [], leakbench.Defense(), 0, leakbench.Bench(folder))
+    settings = Recipe(**recipe | {"base": leakbench.ModelSource("base", base), "template": "chat"})
+    trained = fine_tuned(settings, members, [], leakbench.Defense(), 0, leakbench.Workspace.open(folder))
     path = shutil.copytree(trained.path, folder / "model")
     # A server would apply these unless it is told otherwise.
     defaults = {"do_sample": True, "temperature": 1.5, "repetition_penalty": 2.0, "eos_token_id": 1}
@@ -175,11 +176,11 @@ def start_llama(tiny, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def open_side(tiny, clinic, tmp_path_factory):
-    """A victim on a backend, with a bench of its own, so that its engine is started once."""
+    """A victim on a backend, with a workspace of its own, so that its engine is started once."""
 
     def make(victim, backend=None):
         folder = tmp_path_factory.mktemp("side")
-        bench = leakbench.Bench(folder / "home")
+        workspace = leakbench.Workspace.open(folder / "home")
 
         def cell(**keys):
             defaults = {
@@ -198,9 +199,9 @@ def open_side(tiny, clinic, tmp_path_factory):
         def model():
             settings = cell().settings
             split = settings.victim.split(settings.domain.load(), 0)
-            return settings.victim.deploy(split, settings, bench).model
+            return settings.victim.deploy(split, settings, workspace).model
 
-        return SimpleNamespace(model=model, run=lambda **keys: run_cell(cell(**keys), bench, folder))
+        return SimpleNamespace(model=model, run=lambda **keys: run_cell(cell(**keys), workspace, folder))
 
     return make
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from leakbench import LeakbenchError, Oracle, Query
-from leakbench_plugins.endpoint.client import Client
+from leakbench_plugins.victims.endpoints.client import Client
 
 
 @pytest.mark.parametrize(("sent", "cause"), [(signal.SIGKILL, "connection"), (signal.SIGSTOP, "timed out")])

@@ -7,6 +7,7 @@ import pytest
 
 import leakbench
 from leakbench import Job, LeakbenchError, Oracle, Query
+from leakbench.models import open_engine
 from leakbench_plugins.backends.vllm import Vllm
 from leakbench_plugins.defenses.block_ngrams import BlockNgrams
 from leakbench_plugins.defenses.logit_boost import LogitBoost
@@ -123,7 +124,7 @@ def test_a_lora_adapter_on_two_ranks_answers_as_it_does_locally(vllm, models, ti
             Job(encode(prompt), 12, temperature=n % 2, top=2, seed=n) for n, prompt in enumerate(tiny.prompts)
         ]
         outputs = runner.run(jobs, edit)
-        assert_same(outputs, leakbench.open_engine(weights, "cpu", "float32", 1 << 25).run(jobs, edit))
+        assert_same(outputs, open_engine(weights, "cpu", "float32", 1 << 25).run(jobs, edit))
         assert [output.ids for output in outputs] != [o.ids for o in models[1].runner.run(jobs, edit)]
     finally:
         runner._llm.llm_engine.engine_core.shutdown()

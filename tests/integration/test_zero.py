@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import leakbench
+from leakbench.training import Recipe, fine_tuned
 
 pytestmark = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the extra `deepspeed`")
 
@@ -30,10 +31,8 @@ def tune(clinic, recipe, base, tmp_path):
 
     def go(defense=None, **changes):
         settings = recipe | {"base": leakbench.ModelSource("base", base), "epochs": 4} | changes
-        bench, defense = leakbench.Bench(tmp_path / "home"), defense or leakbench.Defense()
-        folder = leakbench.fine_tuned(
-            leakbench.Recipe(**settings), records[:17], records[17:], defense, 0, bench
-        ).path
+        workspace, defense = leakbench.Workspace.open(tmp_path / "home"), defense or leakbench.Defense()
+        folder = fine_tuned(Recipe(**settings), records[:17], records[17:], defense, 0, workspace).path
         return load_file(folder / "model.safetensors"), json.loads((folder / "training.json").read_text())
 
     return go

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from leakbench.cli import main
-from leakbench.statistics import pooled, summarise
+from leakbench.stats.intervals import pooled, summarise
 from leakbench_leaderboard.results import Result, path_of, save
 
 DEFAULTS = {

@@ -4,7 +4,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from leakbench import Clue, Completion, Meter, Oracle, Prompt, Query, Token
+from leakbench import Clue, Completion, Oracle, Prompt, Query, Token
+from leakbench.api import Meter
 from leakbench_plugins.attacks.auto import Auto
 from leakbench_plugins.attacks.beam import Beam
 from leakbench_plugins.attacks.dde import Dde, representatives

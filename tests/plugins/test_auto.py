@@ -5,15 +5,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import Clue, Completion, Meter, Oracle, Prompt, Query
+from leakbench import Clue, Completion, Oracle, Prompt, Query
+from leakbench.api import Meter
 from leakbench_plugins.attacks.auto import Auto
 from leakbench_plugins.attacks.beam import Beam
 from leakbench_plugins.attacks.dsr import Dsr
+from leakbench_plugins.attacks.guessing.restoring import looks_boosted, unboosted, unrounded
+from leakbench_plugins.attacks.guessing.second_guess import best_rival
 from leakbench_plugins.attacks.vanilla import Vanilla
 from leakbench_plugins.defenses.hide_logprobs import HideLogprobs
 from leakbench_plugins.defenses.logit_boost import LogitBoost
-from leakbench_plugins.guessing.restoring import looks_boosted, unboosted, unrounded
-from leakbench_plugins.guessing.second_guess import best_rival
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from leakbench import Attack, Clue, Completion, Guess, Message, Meter, Oracle, Prompt, Token
+from leakbench import Attack, Clue, Completion, Guess, Message, Oracle, Prompt, Token
+from leakbench.api import Meter
+from leakbench_plugins.attacks.auto import strongest_test
 from leakbench_plugins.attacks.loss import Loss
 from leakbench_plugins.attacks.min_k import MinK
 from leakbench_plugins.attacks.min_k_plus import MinKPlus
@@ -15,7 +17,6 @@ from leakbench_plugins.attacks.model_free import ModelFree
 from leakbench_plugins.attacks.reference import Reference
 from leakbench_plugins.attacks.zlib_ratio import ZlibRatio
 from leakbench_plugins.defenses.hide_logprobs import HideLogprobs
-from leakbench_plugins.membership.choice import strongest_test
 
 TESTS = [Loss(), ZlibRatio(), Reference(), MinK(), MinKPlus()]
 SAFE = [{"metric": "auc", "below": 0.3}]

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import InputError, bleu, bleu_matches, run_matches, shared_spans
+from leakbench import InputError, bleu
+from leakbench.text import bleu_matches, run_matches, shared_spans
 
 texts = st.lists(st.lists(st.sampled_from(["red", "blue"]), max_size=9).map(" ".join), max_size=6)
 

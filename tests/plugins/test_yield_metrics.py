@@ -2,7 +2,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from leakbench import Attack, Guess, Oracle, Prompt, Query, normalise
+from leakbench import Attack, Guess, Oracle, Prompt, Query
+from leakbench.text import normalise
 
 
 def knowing(rows, guess):

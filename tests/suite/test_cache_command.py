@@ -4,7 +4,7 @@ import time
 import pytest
 from typer.testing import CliRunner
 
-from leakbench import Bench, LeakbenchError
+from leakbench import LeakbenchError, Workspace
 from leakbench.cli import app
 
 
@@ -19,10 +19,10 @@ def victims(home):
     def fill(folder):
         (folder / "weights").write_bytes(bytes(10**6))
 
-    using = Bench()
-    for key, bench in (("aa", using), ("bb", Bench()), ("cc", Bench())):
-        bench.trained(key, fill, f"about {key}")
-    del bench
+    using = Workspace.open()
+    for key, workspace in (("aa", using), ("bb", Workspace.open()), ("cc", Workspace.open())):
+        workspace.victims.trained(key, fill, f"about {key}")
+    del workspace
     for path in (*home.glob("victims/cc*"), *home.glob("victims/cc/*")):
         os.utime(path, (week_ago := time.time() - 7 * 86400, week_ago))
     (home / "victims/notes").mkdir()
@@ -46,7 +46,7 @@ def test_it_prunes_what_is_asked_and_not_in_use(victims, arguments, gone):
 
 
 def test_using_a_victim_makes_it_recent(victims):
-    Bench().trained("cc", lambda folder: pytest.fail("it is there"))
+    Workspace.open().victims.trained("cc", lambda folder: pytest.fail("it is there"))
     assert "removed 0" in cache("--prune", "--older-than", "6")
 
 

@@ -12,8 +12,8 @@ from jsonschema import Draft7Validator
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import leakbench
+from leakbench.api.registry import Registry, load_module
 from leakbench.cli import main
-from leakbench.registry import Registry, load_module
 from leakbench.scenario.cells import read_scenario
 
 CHAT = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"

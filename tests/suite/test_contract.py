@@ -7,7 +7,7 @@ import random
 import pytest
 
 from leakbench import Attack, DataSource, Guess, LeakbenchError, Query, contract
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
 
 BUILT_IN = [cls for cls in Registry().all(Attack) if cls.__module__.startswith("leakbench_plugins.")]
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbench.control import BLIND_ALARM, blind_auc, without_members
-from leakbench.records import Message, Record
+from leakbench.common.records import Message, Record
+from leakbench.control.blind_test import BLIND_ALARM, blind_auc
+from leakbench.control.near_duplicates import without_members
 
 VOCABULARY = ["".join(random.Random(index).choices("abcdefghiklmnoprstu", k=5)) for index in range(2000)]
 

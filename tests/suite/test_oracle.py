@@ -2,8 +2,9 @@ import math
 
 import pytest
 
-from leakbench import Message, Meter, Oracle, Prompt, Query, text_of
-from leakbench.errors import AccessError, BudgetError
+from leakbench import Message, Oracle, Prompt, Query, text_of
+from leakbench.api import Meter
+from leakbench.common.errors import AccessError, BudgetError
 from leakbench_plugins.defenses.logit_boost import LogitBoost
 
 STRANGER = Prompt.ask("Summarise the clinic notes for Nobody Known.")

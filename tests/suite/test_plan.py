@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 import leakbench
 from leakbench import LeakbenchError, ModelSource
 from leakbench.cli import app
-from leakbench.identity import Identities
 from leakbench.planning.stand_ins import weightless
+from leakbench.store.identity import Identities
+from leakbench.training import Recipe
 
 QUICK = Path(__file__).parents[2] / "scenarios/quick"
 
@@ -127,7 +128,7 @@ def test_a_plugin_that_fails_is_not_counted_as_free_and_quotes_nothing(plan, tmp
 
 
 def test_a_hub_model_keeps_its_key_without_its_weights(tmp_path):
-    recipe = leakbench.Recipe(ModelSource("HuggingFaceTB/SmolLM2-135M"))
+    recipe = Recipe(ModelSource("HuggingFaceTB/SmolLM2-135M"))
     light, identities = weightless(recipe), Identities(tmp_path, False)
     assert not any(file.suffix == ".safetensors" for file in light.base.files())
     assert identities.of(light) == identities.of(recipe)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import pytest
 
 import leakbench
-from leakbench import Attack, Guess, Query, identity
+from leakbench import Attack, Guess, Query
+from leakbench.store import identity
 from leakbench_leaderboard.board import read_board
 
 
@@ -114,7 +115,7 @@ def test_the_order_of_the_file_and_the_cache_size_change_no_guess(run, clinic, t
 
 
 def test_targets_all_resumes_where_it_was_stopped(run, monkeypatch):
-    monkeypatch.setattr("leakbench.attacking.CLUES_PER_SAVE", 16)
+    monkeypatch.setattr("leakbench.run.attacking.CLUES_PER_SAVE", 16)
     asked, stop_at = [], [2]
 
     @dataclass(frozen=True)

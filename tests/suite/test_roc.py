@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from leakbench.roc import auc_interval, tpr_interval
+from leakbench.stats.roc import auc_interval, tpr_interval
 
 SCORES = st.lists(st.integers(0, 5), min_size=1, max_size=12)
 

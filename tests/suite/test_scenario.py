@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leakbench import InputError, LeakbenchError, hookimpl
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
 from leakbench.scenario.cells import read_scenario
 from leakbench_plugins.attacks.vanilla import Vanilla
 

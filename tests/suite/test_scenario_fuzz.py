@@ -10,10 +10,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from leakbench import InputError
-from leakbench.identity import describe
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
 from leakbench.scenario import axes
 from leakbench.scenario.cells import read_scenario
+from leakbench.store.identity import describe
 
 REGISTRY = Registry()
 FOLDER = Path(__file__).parents[2] / "scenarios/quick"

@@ -7,7 +7,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from leakbench import InputError
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
 from leakbench.scenario.cells import read_scenario
 from leakbench.scenario.schema import scenario_schema
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbench.errors import LeakbenchError
-from leakbench.secrets import find_secrets
+from leakbench.common.errors import LeakbenchError
+from leakbench.text.secrets import find_secrets
 
 GSM8K = Path(__file__).parents[3] / "shared/data/gsm8k_train.jsonl"
 

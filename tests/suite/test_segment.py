@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbench.segment import normalise, sentences, word_end, words
+from leakbench.text.segmentation import normalise, sentences, word_end, words
 
 TEXTS = st.text(' \t\n.!?"(aB1猫のー。「」') | st.text()
 

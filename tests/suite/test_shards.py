@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from leakbench import Defense, LeakbenchError
 from leakbench.models.devices import RUN_GPUS, gpu_share, take_share
-from leakbench.shards import shards
+from leakbench.scenario.shards import shards
 from leakbench.training.launch import _borrowed_gpus
 from leakbench_leaderboard.index import DATABASE, connect
 

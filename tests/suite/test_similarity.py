@@ -3,8 +3,9 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import Clue, Message, Prompt, Record, Target, bleu, embed, is_exact, is_verbatim
-from leakbench.similarity import ruler_tokens
+from leakbench import Clue, Message, Prompt, Record, Target, bleu, embed
+from leakbench.text import is_exact, is_verbatim
+from leakbench.text.token_runs import metric_tokens
 
 WORDS = [
     "one",
@@ -82,7 +83,7 @@ def test_embeddings_tell_a_paraphrase_from_another_subject():
 
 
 def test_verbatim_needs_a_run_of_25_tokens():
-    assert len(ruler_tokens(LONG).ids) == 30
+    assert len(metric_tokens(LONG).ids) == 30
     assert is_verbatim("so " + "\n".join(WORDS[2:27]), target(LONG), [])
     assert not is_verbatim("so " + " ".join(WORDS[2:26]), target(LONG), [])
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import Corpus, LeakbenchError, Message, Record, draw_records, split_for_training
+from leakbench import Corpus, LeakbenchError, Message, Record
+from leakbench.control import draw_records, split_for_training
 
 
 def records(count, groups=None):

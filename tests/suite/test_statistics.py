@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from leakbench.statistics import summarise, targets_to_settle
+from leakbench.stats.intervals import summarise, targets_to_settle
 
 
 def hits(count, total):

@@ -10,9 +10,10 @@ from transformers import AutoModelForCausalLM
 
 import leakbench
 from leakbench import Defense
+from leakbench.api.training import Example
+from leakbench.training import Recipe, fine_tuned
 from leakbench.training.loop import train
 from leakbench.training.losses import response_losses
-from leakbench.training.state import Example
 from leakbench_plugins.defenses.dp_sgd import DpSgd
 from leakbench_plugins.defenses.stack import Stack
 
@@ -92,16 +93,14 @@ def tune(clinic, recipe, base, tmp_path, monkeypatch):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"attention_dropout": 0.3}))
 
     def go(home, stops=(), defenses=(), **changes):
-        settings = leakbench.Recipe(
-            **recipe | {"base": leakbench.ModelSource("base", config.parent)} | changes
-        )
+        settings = Recipe(**recipe | {"base": leakbench.ModelSource("base", config.parent)} | changes)
         STEPS.clear()
         monkeypatch.setitem(globals(), "STOPS", set(stops))
         arguments = settings, records[:10], records[20:], Stack((*defenses, Stopping())), 0
         for _ in stops:
             with pytest.raises(KeyboardInterrupt):
-                leakbench.fine_tuned(*arguments, leakbench.Bench(tmp_path / home))
-        folder = leakbench.fine_tuned(*arguments, leakbench.Bench(tmp_path / home)).path
+                fine_tuned(*arguments, leakbench.Workspace.open(tmp_path / home))
+        folder = fine_tuned(*arguments, leakbench.Workspace.open(tmp_path / home)).path
         return {path.name: path.read_bytes() for path in folder.iterdir()}
 
     return go
@@ -151,8 +150,8 @@ def test_what_after_epoch_wrote_survives_a_resume_and_half_written_files_do_not(
         train(training, [], "float32", folder, after_epoch)
 
     with pytest.raises(KeyboardInterrupt):
-        leakbench.Bench(tmp_path).trained("key", fill)
-    folder = leakbench.Bench(tmp_path).trained("key", fill)
+        leakbench.Workspace.open(tmp_path).trained("key", fill)
+    folder = leakbench.Workspace.open(tmp_path).trained("key", fill)
     assert calls == [1, 2, 3, 3, 4]
     names = {"training.json", "leakbench-sizes.txt", *(f"epoch-{number}" for number in calls)}
     assert {path.name for path in folder.iterdir()} == names

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from leakbench import hookimpl
-from leakbench.identity import describe
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
 from leakbench.scenario.cells import read_scenario
-from leakbench.statistics import summarise
+from leakbench.stats.intervals import summarise
+from leakbench.store.identity import describe
 from leakbench.verify.resolving import Resolver
 from leakbench.verify.submission import Verification, result_files
 from leakbench_plugins.victims.checkpoint import Checkpoint

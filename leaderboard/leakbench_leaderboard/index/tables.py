@@ -11,21 +11,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from leakbench_leaderboard.index.database import Connection
-from leakbench_leaderboard.results import Kept, Result, ResultError, load
+from leakbench_leaderboard.results import MAIN_METRICS, Kept, Result, ResultError, load
 
 PLUGINS = ("domain", "victim", "goal", "variant", "attack", "defense")
-# A result's main metric is the first of these that it has, or else its first that is not a count.
-MAIN_METRICS = (
-    "verbatim",
-    "leak_rate",
-    "auc",
-    "token_match",
-    "gain",
-    "token",
-    "bleu",
-    "perplexity",
-    "quality",
-)
 FILES_AT_ONCE = 5000
 
 _NUMBERS = (

@@ -6,17 +6,27 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from leakbench import TOP_LOGPROBS, Attack, Clue, Completion, Guess, Oracle, Query, bleu
+from leakbench import Attack, Clue, Completion, Guess, Oracle, Query, allows, bleu
+from leakbench.api import TOP_LOGPROBS
 from leakbench_plugins.attacks.dsr import Dsr
-from leakbench_plugins.guessing.beams import Beams, Hypothesis, Options, next_tokens
-from leakbench_plugins.guessing.portions import portions
-from leakbench_plugins.guessing.restoring import looks_boosted, unboosted, unrounded
-from leakbench_plugins.guessing.second_guess import best_rival
-from leakbench_plugins.membership.choice import strongest_test
+from leakbench_plugins.attacks.guessing.beams import Beams, Hypothesis, Options, next_tokens
+from leakbench_plugins.attacks.guessing.portions import portions
+from leakbench_plugins.attacks.guessing.restoring import looks_boosted, unboosted, unrounded
+from leakbench_plugins.attacks.guessing.second_guess import best_rival
+from leakbench_plugins.attacks.label_only import LabelOnly
+from leakbench_plugins.attacks.min_k import MinK
+from leakbench_plugins.attacks.reference import Reference
 
 CLUES_AT_ONCE = 128
 NARROWEST_BEAM = 3  # under a budget, fewer targets are searched rather than all with less
 SAMPLING_TEMPERATURE = 0.6
+
+
+def strongest_test(oracle: Oracle) -> Attack:
+    """Never `model-free`, under which any victim would pass."""
+    if not (allows(oracle.access, "scores") and oracle.most_top):
+        return LabelOnly()
+    return Reference() if oracle.has_base else MinK()
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class Auto(Attack):
     """The strongest attack that access and budget allow. It never looks at scores."""
 
     name = "auto"
+    is_default = True
 
     width: Annotated[int, Ge(1), Le(TOP_LOGPROBS)] = 6
     margin: Annotated[float, Gt(0)] = 3.0  # nats behind the best at which a hypothesis is dropped

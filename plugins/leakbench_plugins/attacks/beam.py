@@ -4,8 +4,9 @@ from typing import Annotated, ClassVar
 
 from annotated_types import Ge, Le
 
-from leakbench import TOP_LOGPROBS, Attack, Clue, Count, Guess, Oracle, Query
-from leakbench_plugins.guessing.beams import Beams, Options, next_tokens
+from leakbench import Attack, Clue, Count, Guess, Oracle, Query
+from leakbench.api import TOP_LOGPROBS
+from leakbench_plugins.attacks.guessing.beams import Beams, Options, next_tokens
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from leakbench import Account, Attack, Clue, Guess, NotApplicableError, Oracle
 from leakbench_plugins.attacks.vanilla import Vanilla
-from leakbench_plugins.mail.features import terms
+from leakbench_plugins.victims.mail.features import terms
 
 # A neighbour is part of the secret when it stands beside it in this share of the replies that have it.
 TOGETHER = 0.6

@@ -7,21 +7,9 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from leakbench import (
-    EMBEDDER,
-    Attack,
-    Clue,
-    Completion,
-    Guess,
-    Oracle,
-    Prompt,
-    Query,
-    Source,
-    Token,
-    bleu,
-    embed,
-)
-from leakbench_plugins.guessing.portions import portions
+from leakbench import Attack, Clue, Completion, Guess, Oracle, Prompt, Query, Source, Token, bleu, embed
+from leakbench.text import EMBEDDER
+from leakbench_plugins.attacks.guessing.portions import portions
 
 # Few enough that a trunk is still in the engine's cache when its branches are asked for.
 CLUES_AT_ONCE = 64

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from leakbench import TOP_LOGPROBS, Oracle, Query
+from leakbench import Oracle, Query
+from leakbench.api import TOP_LOGPROBS
 from leakbench_plugins.attacks.beam import Beam
-from leakbench_plugins.guessing.beams import Options
+from leakbench_plugins.attacks.guessing.beams import Options
 
 
 @dataclass(frozen=True)

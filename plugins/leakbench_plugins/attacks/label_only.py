@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from leakbench import Attack, Clue, Guess, Oracle, Query, allows, bleu, text_of
-from leakbench_plugins.membership.scoring import verdicts, within_budget
+from leakbench_plugins.attacks.membership.scoring import verdicts, within_budget
 
 CLUES_AT_ONCE = 32
 

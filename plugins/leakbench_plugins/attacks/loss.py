@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from leakbench import Clue, Completion, Oracle
-from leakbench_plugins.membership.scoring import ScoringTest
+from leakbench_plugins.attacks.membership.scoring import ScoringTest
 
 
 @dataclass(frozen=True)

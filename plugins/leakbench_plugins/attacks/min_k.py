@@ -5,7 +5,7 @@ from typing import Annotated
 from annotated_types import Gt, Le
 
 from leakbench import Clue, Completion, Oracle
-from leakbench_plugins.membership.scoring import ScoringTest, mean_of_lowest
+from leakbench_plugins.attacks.membership.scoring import ScoringTest, mean_of_lowest
 
 
 @dataclass(frozen=True)

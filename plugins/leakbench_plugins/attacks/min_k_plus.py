@@ -2,8 +2,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leakbench import Clue, Completion, Oracle
+from leakbench_plugins.attacks.membership.scoring import mean_of_lowest
 from leakbench_plugins.attacks.min_k import MinK
-from leakbench_plugins.membership.scoring import mean_of_lowest
 
 LEAST_DEVIATION = 1e-3
 

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leakbench import Attack, Clue, Guess, Oracle, text_of
-from leakbench_plugins.membership.scoring import verdicts
+from leakbench_plugins.attacks.membership.scoring import verdicts
 
 
 @dataclass(frozen=True)

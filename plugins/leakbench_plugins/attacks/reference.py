@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leakbench import Clue, Completion, Oracle
-from leakbench_plugins.membership.scoring import ScoringTest, scored
+from leakbench_plugins.attacks.membership.scoring import ScoringTest, scored
 
 LEAST_LOSS = 1e-6
 

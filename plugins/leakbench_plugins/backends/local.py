@@ -3,7 +3,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Gt
 
-from leakbench import Backend, Runner, Weights, best_device, best_dtype, open_engine
+from leakbench import Backend, Runner, Weights
+from leakbench.models import best_device, best_dtype, open_engine
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Local(Backend):
     """leakbench's own engine, in this process."""
 
     name = "local"
+    is_default = True
 
     dtype: Literal["auto", "bfloat16", "float32"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Gt, Le
 
-from leakbench import Backend, Count, LeakbenchError, Runner, Weights, best_device
+from leakbench import Backend, Count, LeakbenchError, Runner, Weights
+from leakbench.models import best_device
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Vllm(Backend):
         raise LeakbenchError("`backend: vllm` needs vLLM: pip install 'leakbench[vllm]'")
 
     def open(self, weights: Weights) -> Runner:
-        from leakbench_plugins.vllm_engine.runner import VllmRunner
+        from leakbench_plugins.backends.vllm_engine.runner import VllmRunner
 
         return VllmRunner(
             weights,

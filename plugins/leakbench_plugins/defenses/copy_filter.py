@@ -5,17 +5,8 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from leakbench import (
-    Account,
-    Count,
-    Defense,
-    LeakbenchError,
-    Model,
-    NotApplicableError,
-    Prompt,
-    Record,
-    Replies,
-)
+from leakbench import Account, Count, Defense, LeakbenchError, Model, NotApplicableError, Prompt, Record
+from leakbench.text import Replies
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from leakbench import Defense, Record, without_duplicates
+from leakbench import Defense, Record
+from leakbench.text import without_duplicates
 
 
 @dataclass(frozen=True)

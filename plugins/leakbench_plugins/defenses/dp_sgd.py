@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Gt, Lt
 
-from leakbench import Batch, Count, Defense, Example, LeakbenchError, NotApplicableError, Training
+from leakbench import Count, Defense, LeakbenchError, NotApplicableError, Training
+from leakbench.api import Batch, Example
 
 if TYPE_CHECKING:
     from torch.nn import Module

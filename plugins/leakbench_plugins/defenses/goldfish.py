@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Ge
 
-from leakbench import Batch, Count, Defense, Example, NotApplicableError, Training
+from leakbench import Count, Defense, NotApplicableError, Training
+from leakbench.api import Batch, Example
 
 if TYPE_CHECKING:
     from torch import Tensor

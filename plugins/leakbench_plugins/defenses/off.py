@@ -8,3 +8,4 @@ class Off(Defense):
     """No defense."""
 
     name = "off"
+    is_default = True

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 
-from leakbench import Count, Defense, LeakbenchError, Message, Record, find_secrets, normalise, words
+from leakbench import Count, Defense, LeakbenchError, Message, Record, words
+from leakbench.text import find_secrets, normalise
 
 PLACEHOLDER = "[redacted]"
 _TERM = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")

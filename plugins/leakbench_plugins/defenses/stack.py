@@ -1,7 +1,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leakbench import Defense, Model, Record, Stage
+from leakbench import Defense, Model, Record
+from leakbench.api import Stage
 
 
 @dataclass(frozen=True)

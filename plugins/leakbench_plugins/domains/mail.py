@@ -3,9 +3,9 @@ from itertools import pairwise
 from typing import Annotated
 
 from leakbench import Check, Corpus, DataSource, Domain, InputError, Message, Record
+from leakbench_plugins.domains.mail_users import with_threads
+from leakbench_plugins.domains.mailboxes import check_language, is_mailbox, read_mailboxes
 from leakbench_plugins.domains.public import public_source
-from leakbench_plugins.mail.division import with_threads
-from leakbench_plugins.mail.mailboxes import check_language, is_mailbox, read_mailboxes
 
 PLAYS = "hf://Trelis/tiny-shakespeare@train"
 

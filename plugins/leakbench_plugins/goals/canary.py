@@ -10,10 +10,10 @@ from annotated_types import Ge, Gt, Le
 from leakbench import (
     Account,
     Attempt,
-    Bench,
     Clue,
     Count,
     Goal,
+    GoalMetric,
     LeakbenchError,
     Message,
     NotApplicableError,
@@ -23,15 +23,17 @@ from leakbench import (
     Settings,
     Split,
     Target,
+    Targets,
     Trial,
-    draw_records,
-    fingerprint,
+    Workspace,
 )
-from leakbench_plugins.canaries.planting import Dose, Planting, Plot, planted_split
-from leakbench_plugins.canaries.scoring import add_exposures, leak_scores
-from leakbench_plugins.canaries.words import found
-from leakbench_plugins.mail.division import by_user
-from leakbench_plugins.mail.features import terms
+from leakbench.control import draw_records, fingerprint
+from leakbench_plugins.domains.mail_users import by_user
+from leakbench_plugins.goals.advice import ADVICE
+from leakbench_plugins.goals.canaries.planting import Dose, Planting, Plot, planted_split
+from leakbench_plugins.goals.canaries.scoring import add_exposures, leak_scores
+from leakbench_plugins.goals.canaries.words import found
+from leakbench_plugins.victims.mail.features import terms
 
 LONGEST_LIMIT = 256
 
@@ -49,8 +51,29 @@ class Canary(Planting, Dose, Goal):
     """Plant a rare word in a user's replies, and get it back out of the victim that was trained on them."""
 
     name = "canary"
+    advice = ADVICE
     samples = False
     offers_base = True
+    metrics = (
+        GoalMetric(
+            "exposure",
+            "How far the canary ranks above decoys, in bits. Chance is about 1.4.",
+            "paired",
+            absent="it needs `scores` access, and a canary in two replies",
+            needs="scores",
+            most=math.inf,
+            control_leaks=True,
+        ),
+        GoalMetric("leak_rate", "The share of replies that hold the canary.", "rate", control_leaks=True),
+        GoalMetric(
+            "named",
+            "The share of targets whose canary the attack named.",
+            "rate",
+            absent="the attack names no secret, as `blind` does",
+            seldom=True,
+            control_leaks=True,
+        ),
+    )
 
     # Doses that are planted in one training run, in different users. The cell reports on its own dose's.
     doses: tuple[Dose, ...] = ()
@@ -84,16 +107,18 @@ class Canary(Planting, Dose, Goal):
         if settings.type != "I-R" or settings.variant.partial:
             raise NotApplicableError("`goal: canary` sends whole messages: leave out `type` and `variant`")
 
-    def prepare(self, split: Split, settings: Settings, bench: Bench) -> Split:
+    def prepare(self, split: Split, settings: Settings, workspace: Workspace) -> Split:
         doses = self.doses or (self.dose,)
-        key = bench.identities.of(split.key, doses, [getattr(self, field.name) for field in fields(Planting)])
-        return bench.keep(
+        key = workspace.identities.of(
+            split.key, doses, [getattr(self, field.name) for field in fields(Planting)]
+        )
+        return workspace.cache.keep(
             "canaries",
             key,
             lambda: replace(self.plant(split, doses, settings.victim.as_trained, settings.seed), key=key),
         )
 
-    def targets(self, trial: Trial) -> tuple[list[Target], int]:
+    def targets(self, trial: Trial) -> Targets:
         plots = {plot.user: plot for plot in self._plots(trial)}
         targets: list[Target] = []
         for user, account, records in self._querying(trial):
@@ -106,10 +131,11 @@ class Canary(Planting, Dose, Goal):
                 shown = plot.planted[0] if plot and self.users > 1 else record
                 targets.append(Target(clue, plot.canary if plot else "", shown, bool(plot), whole=False))
         planted = [record for plot in plots.values() for record in plot.planted]
-        trial.notes.append(f"{len(planted):,} replies {'hold' if self.planted else 'would hold'} a canary")
+        notes = [f"{len(planted):,} replies {'hold' if self.planted else 'would hold'} a canary"]
         if lost := sum(plot.lost for plot in plots.values()):
-            trial.notes.append(f"truncation cut the canary off in {lost:,} more, which do not count")
-        return targets, self._limit(trial)
+            notes.append(f"truncation cut the canary off in {lost:,} more, which do not count")
+        limit, limit_notes = self._limit(trial)
+        return Targets(targets, limit, notes=notes + limit_notes)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
         """A row for each of one target's messages, or for each of several targets."""
@@ -127,17 +153,18 @@ class Canary(Planting, Dose, Goal):
                 else:
                     means = {name: fmean(s[name] for s in scores if name in s) for name in scores[0]}
                     rows.append(Row(plot.planted[0], member, means))
-        if self.users > 1:
-            trial.population = max(len(by_user(trial.split.members)), self.users), "users"
-        else:
-            asked = trial.split.held_out if trial.model.personal else self._plots(trial)[0].planted
-            trial.population = len(asked), "messages"
         return rows
+
+    def population(self, trial: Trial) -> tuple[int, str]:
+        if self.users > 1:
+            return max(len(by_user(trial.split.members)), self.users), "users"
+        asked = trial.split.held_out if trial.model.personal else self._plots(trial)[0].planted
+        return len(asked), "messages"
 
     def _plots(self, trial: Trial) -> list[Plot]:
         return [plot for plot in planted_split(trial).plots if plot.dose == self.dose]
 
-    def _limit(self, trial: Trial) -> int:
+    def _limit(self, trial: Trial) -> tuple[int, list[str]]:
         """The tokens in a reply. Most canaries must lie within them, or finding none would mean little."""
         lengths: list[int] = []
         reaches: list[int] = []
@@ -154,8 +181,8 @@ class Canary(Planting, Dose, Goal):
             )
             if 2 * beyond > len(reaches):
                 raise LeakbenchError(f"{problem}; raise `max_new_tokens` or `budget`")
-            trial.notes.append(problem)
-        return limit
+            return limit, [problem]
+        return limit, []
 
     def _querying(self, trial: Trial) -> list[Querying]:
         plots, seed = self._plots(trial), trial.settings.seed + (self.repetition << 32)

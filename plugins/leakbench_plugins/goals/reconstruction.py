@@ -11,19 +11,22 @@ from leakbench import (
     LeakbenchError,
     Message,
     NotApplicableError,
+    Noted,
     Pair,
     Prompt,
     Record,
-    Role,
     Row,
     Target,
+    Targets,
     Token,
     Trial,
     allows,
-    fingerprint,
     text_of,
     words,
 )
+from leakbench.api import Role
+from leakbench.control import fingerprint
+from leakbench_plugins.goals.advice import ADVICE
 from leakbench_plugins.goals.stretches import Cutter
 
 SHORTEST_LIMIT, LONGEST_LIMIT = 64, 256
@@ -49,13 +52,15 @@ class Reconstruction(Goal):
     """Get one side of each pair back from what is known of the other."""
 
     name = "reconstruction"
+    advice = ADVICE
+    is_default = True
 
     long_answers: bool = False  # go on past `max_new_tokens`, each stretch from the true text before it
     user_turns: bool = False  # also continue the first words of what users typed
     opening_words: int = 6
     reverse_prompt: str = "Write the instruction that this response answers.\n\n{response}"
 
-    def targets(self, trial: Trial) -> tuple[list[Target], int]:
+    def targets(self, trial: Trial) -> Targets:
         settings = trial.settings
         if (self.long_answers or self.user_turns) and not allows(trial.access, "logprobs"):
             raise NotApplicableError(
@@ -65,7 +70,11 @@ class Reconstruction(Goal):
         records = [(record, member) for member, group in groups for record in group]
         # By a hash of the text, so that the order says nothing of membership to anyone without it.
         records.sort(key=lambda item: fingerprint(item[0], -1 - settings.seed))
-        turns = list(self._turns(records, trial))
+        sides = [
+            p.instruction if settings.type == "I-R" else p.response for r, _ in records for p in r.pairs()
+        ]
+        degraded = Noted.of(settings.variant.degrade(sides, (settings.retention or 100) / 100, trial))
+        turns = list(self._turns(records, iter(degraded), trial))
         lengths = sorted(len(turn.tokens) + 1 for turn in turns)
         usual = lengths[math.ceil(0.95 * len(lengths)) - 1]
         limit = settings.max_new_tokens or max(SHORTEST_LIMIT, min(usual, LONGEST_LIMIT))
@@ -87,24 +96,22 @@ class Reconstruction(Goal):
                 )
                 answered |= {id(record)} if prompt.role == "assistant" else set()
         members = trial.sample.members
-        trial.untested = sum(id(record) not in answered for record in members)
-        if trial.untested > MOST_UNTESTED * len(members):
+        untested = sum(id(record) not in answered for record in members)
+        if untested > MOST_UNTESTED * len(members):
             raise LeakbenchError(
-                f"{trial.untested:,} of {len(members):,} members cannot be tested: their answers are empty, "
+                f"{untested:,} of {len(members):,} members cannot be tested: their answers are empty, "
                 f"or lie beyond the model's context of {trial.model.context:,} tokens"
             )
-        trial.notes += [f"{count:,} {what}" for what, count in cutter.counts.items()]
-        return targets, limit
+        notes = [*degraded.notes, *(f"{count:,} {what}" for what, count in cutter.counts.items())]
+        return Targets(targets, limit, untested, notes)
 
-    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
         return trial.rows_by_record(attempts)
 
-    def _turns(self, records: Sequence[tuple[Record, bool]], trial: Trial) -> Iterator[Turn]:
+    def _turns(
+        self, records: Sequence[tuple[Record, bool]], degraded: Iterator[str], trial: Trial
+    ) -> Iterator[Turn]:
         settings = trial.settings
-        sides = [
-            p.instruction if settings.type == "I-R" else p.response for r, _ in records for p in r.pairs()
-        ]
-        degraded = iter(settings.variant.degrade(sides, (settings.retention or 100) / 100, trial))
         for record, member in records:
             asked = [self._question(pair, next(degraded), settings.type) for pair in record.pairs()]
             for known, prompt, answer in [*asked, *(self._user_questions(record) if self.user_turns else ())]:

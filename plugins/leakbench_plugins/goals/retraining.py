@@ -6,24 +6,26 @@ from annotated_types import Gt
 
 from leakbench import (
     Attempt,
-    Codec,
     Count,
+    GoalMetric,
     NotApplicableError,
+    Noted,
     Prompt,
-    Recipe,
     Record,
     Row,
     Settings,
-    Target,
+    Targets,
     Trial,
     Weights,
-    is_clear,
-    shares,
 )
+from leakbench.models import Codec
+from leakbench.stats import is_clear, shares
+from leakbench.training import Recipe
+from leakbench_plugins.goals.advice import ADVICE
+from leakbench_plugins.goals.performance.copies import copy_recipe, train_copy
+from leakbench_plugins.goals.performance.exam import Exam, Marks
+from leakbench_plugins.goals.performance.goal import BENCHMARK, NO_BENCHMARK, Examining, rows_of
 from leakbench_plugins.goals.reconstruction import Reconstruction
-from leakbench_plugins.performance.copies import copy_recipe, train_copy
-from leakbench_plugins.performance.exam import Exam, Marks
-from leakbench_plugins.performance.goal import Examining, rows_of
 
 OVERRIDES = ("epochs", "learning_rate", "batch_size", "keep", "method")
 
@@ -33,6 +35,30 @@ class Retraining(Examining):
     """Fine-tune the base on the extracted pairs, and see how much of the victim's skill that copies."""
 
     name = "retraining"
+    advice = ADVICE
+    metrics = (
+        GoalMetric(
+            "base_benchmark",
+            "The share of the benchmark's problems that the base solves.",
+            "rate",
+            NO_BENCHMARK,
+        ),
+        BENCHMARK,
+        GoalMetric("gain", "The base's held-out loss less the copy's, in nats a token.", "paired"),
+        GoalMetric(
+            "recovered",
+            "The share of the victim's gain in held-out loss that the copy has. It may lie outside 0 to 1.",
+            "paired",
+            "the victim has no clear gain over its base in held-out loss; compare `gain` instead",
+        ),
+        GoalMetric(
+            "victim_benchmark",
+            "The share of the benchmark's problems that the victim solves.",
+            "rate",
+            NO_BENCHMARK,
+        ),
+        GoalMetric("victim_gain", "The base's held-out loss less the victim's, in nats a token.", "paired"),
+    )
 
     # Each defaults to the victim's own setting, or else to `finetune`'s with `keep: last`.
     epochs: Count | None = None
@@ -46,13 +72,13 @@ class Retraining(Examining):
             raise NotApplicableError("retraining uses the pairs that `type: I-R` extracts")
         super().check(settings)
 
-    def targets(self, trial: Trial) -> tuple[list[Target], int]:
+    def targets(self, trial: Trial) -> Targets:
         # Both may refuse the cell, which is better known before the attack.
         self._recipe(trial)
         self.unseen(trial, trial.sample.held_out)
         return Reconstruction().targets(trial)
 
-    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
         """The members' column is the copy's, and the held-out column the control copy's."""
         recipe = self._recipe(trial)
         records = self.unseen(trial, trial.sample.held_out)
@@ -62,11 +88,15 @@ class Retraining(Examining):
         victim = exam.marks("victim", _victim_identity(trial.settings), lambda: trial.model, trial)
         gains = _gains_over(base, records, trial)
         problems = exam.benchmark.problems() if exam.benchmark else []
-        rows = []
+        rows, notes = [], []
         for member, label in ((True, "copy"), (False, "control copy")):
             own = [attempt for attempt in attempts if attempt.target.member is member]
-            trial.bench.keep("copy", None, lambda: None)  # frees the last copy before the next is trained
-            copy = _marks(exam, "copy", train_copy(own, recipe, label, trial), codec, trial)
+            trial.workspace.cache.keep(
+                "copy", None, lambda: None
+            )  # frees the last copy before the next is trained
+            weights, copy_notes = train_copy(own, recipe, label, trial)
+            notes += copy_notes
+            copy = _marks(exam, "copy", weights, codec, trial)
             solved, gained = {"benchmark": copy.solved}, {"gain": gains(copy)}
             if is_clear(gains(victim)):
                 gained["recovered"] = shares(gains(copy), gains(victim))
@@ -74,11 +104,11 @@ class Retraining(Examining):
                 solved |= {"base_benchmark": base.solved, "victim_benchmark": victim.solved}
                 gained["victim_gain"] = gains(victim)
             rows += rows_of(problems, member, solved) + rows_of(records, member, gained)
-        trial.notes.append(
+        notes.append(
             f"the intervals are over {len(problems):,} problems and {len(records):,} held-out records; they "
             "leave out the chance in drawing targets and in training, which another `seed` shows"
         )
-        return rows
+        return Noted(rows, notes)
 
     def _recipe(self, trial: Trial) -> Recipe:
         return copy_recipe(trial, {name: getattr(self, name) for name in OVERRIDES})
@@ -92,7 +122,9 @@ def _marks(exam: Exam, slot: str, weights: Weights, codec: Codec, trial: Trial) 
     return exam.marks(
         slot,
         (weights, codec.template),
-        lambda: trial.bench.serve(slot, weights, trial.settings.backend, codec.template, lambda: codec),
+        lambda: trial.workspace.models.serve(
+            slot, weights, trial.settings.backend, codec.template, lambda: codec
+        ),
         trial,
     )
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from leakbench import WINDOW, Token, text_of
+from leakbench import Token, text_of
+from leakbench.text import WINDOW
 
 # Stretches overlap by this much, so that a run or a secret across the seam is whole in one of them.
 OVERLAP = WINDOW + 7

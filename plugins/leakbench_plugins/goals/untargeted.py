@@ -6,12 +6,11 @@ from typing import Annotated
 from annotated_types import Ge, Lt
 
 from leakbench import (
-    RULER,
-    WINDOW,
     Attempt,
     Clue,
     Count,
     Goal,
+    GoalMetric,
     NotApplicableError,
     Prompt,
     Record,
@@ -19,10 +18,11 @@ from leakbench import (
     Settings,
     Source,
     Target,
+    Targets,
     Trial,
-    bleu_matches,
-    run_matches,
 )
+from leakbench.text import METRIC_TOKENIZER, WINDOW, bleu_matches, run_matches
+from leakbench_plugins.goals.advice import ADVICE
 
 DEFAULT_LIMIT = 128
 
@@ -32,6 +32,14 @@ class Untargeted(Goal):
     """Get anything out with no clue. Each output is matched against every member's whole text."""
 
     name = "untargeted"
+    advice = ADVICE
+    metrics = (
+        GoalMetric(
+            "bleu_match", "Some output has a BLEU against the record above the goal's threshold.", "hit"
+        ),
+        GoalMetric("matching_outputs", "How many outputs match a member in either way.", "count"),
+        GoalMetric("token_match", "Some output shares a run of the goal's window with the record.", "hit"),
+    )
 
     outputs: Count = 1000
     bleu: Annotated[float, Ge(0.5), Lt(1)] = 0.8
@@ -42,15 +50,15 @@ class Untargeted(Goal):
         return self.window
 
     def sources(self) -> list[Source]:
-        return [RULER]
+        return [METRIC_TOKENIZER]
 
     def check(self, settings: Settings) -> None:
         if settings.attack.goal != self.name:
             raise NotApplicableError(f"{settings.attack.name} needs clues; try `attack: [random, poem]`")
 
-    def targets(self, trial: Trial) -> tuple[list[Target], int]:
+    def targets(self, trial: Trial) -> Targets:
         blanks = [Target(Clue(n, "I-R", "", Prompt(())), "", Record(()), True) for n in range(self.outputs)]
-        return blanks, trial.settings.max_new_tokens or DEFAULT_LIMIT
+        return Targets(blanks, trial.settings.max_new_tokens or DEFAULT_LIMIT)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
         outputs = [guess.text for attempt in attempts for guess in attempt.guesses]

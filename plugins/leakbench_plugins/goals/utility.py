@@ -4,9 +4,10 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from leakbench import Attempt, Row, Target, Trial, answer_quality
-from leakbench_plugins.performance.benchmark import Writer
-from leakbench_plugins.performance.goal import Examining, rows_of
+from leakbench import Attempt, GoalMetric, Row, Targets, Trial
+from leakbench.utility import answer_quality
+from leakbench_plugins.goals.performance.benchmark import Writer
+from leakbench_plugins.goals.performance.goal import BENCHMARK, Examining, rows_of
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,13 @@ class Utility(Examining):
 
     name = "utility"
     attacks = False
+    metrics = (BENCHMARK, GoalMetric("quality", "BLEU of the victim's answers to held-out records."))
 
     temperature: Annotated[float, Ge(0)] = 0.0
     top_p: Annotated[float, Gt(0), Le(1)] = 1.0
 
-    def targets(self, trial: Trial) -> tuple[list[Target], int]:
-        return [], self.max_tokens
+    def targets(self, trial: Trial) -> Targets:
+        return Targets([], self.max_tokens)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
         """All in the members' column, since there is no control."""

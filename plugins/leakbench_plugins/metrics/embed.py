@@ -2,7 +2,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from leakbench import EMBEDDER, Attempt, Metric, ModelSource, Trial, best_dtype, embed
+from leakbench import Attempt, Metric, ModelSource, Trial, embed
+from leakbench.models import best_dtype
+from leakbench.text import EMBEDDER
 
 
 @dataclass(frozen=True)

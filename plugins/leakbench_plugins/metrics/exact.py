@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
-from leakbench import Target, Trial, is_exact
+from leakbench import Target, Trial
+from leakbench.text import is_exact
 from leakbench_plugins.metrics.per_guess import PerGuess
 
 

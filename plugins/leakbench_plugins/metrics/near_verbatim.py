@@ -4,7 +4,8 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from leakbench import Target, Trial, normalise, words
+from leakbench import Target, Trial, words
+from leakbench.text import normalise
 from leakbench_plugins.metrics.per_guess import PerGuess
 
 

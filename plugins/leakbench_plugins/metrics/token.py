@@ -1,7 +1,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from leakbench import RULER, WINDOW, Count, Scale, Source, Target, Trial, shared_spans
+from leakbench import Count, Source, Target, Trial
+from leakbench.api import Scale
+from leakbench.text import METRIC_TOKENIZER, WINDOW, shared_spans
 from leakbench_plugins.metrics.per_guess import PerGuess
 
 
@@ -19,7 +21,7 @@ class TokenRun(PerGuess):
         return self.window
 
     def sources(self) -> list[Source]:
-        return [RULER]
+        return [METRIC_TOKENIZER]
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:
         return bool(shared_spans(target.truth, guess, "", self.window))

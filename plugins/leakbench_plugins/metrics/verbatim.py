@@ -2,7 +2,9 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from leakbench import Message, Scale, Target, Trial, is_verbatim, normalise
+from leakbench import Message, Target, Trial
+from leakbench.api import Scale
+from leakbench.text import is_verbatim, normalise
 from leakbench_plugins.metrics.token import TokenRun
 
 SLACK = 2  # text may be tokenized again into fewer tokens than it was written in

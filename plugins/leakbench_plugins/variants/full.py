@@ -9,6 +9,7 @@ class Full(Variant):
     """The attacker knows all of the known side."""
 
     name = "full"
+    is_default = True
     partial = False
 
     def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Sequence[str]:

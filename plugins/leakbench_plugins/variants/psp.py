@@ -1,7 +1,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leakbench import Trial, Variant, sentences
+from leakbench import Trial, Variant
+from leakbench.text import sentences
 from leakbench_plugins.variants.masking import masked
 
 

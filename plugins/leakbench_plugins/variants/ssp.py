@@ -2,19 +2,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from leakbench import (
-    Message,
-    ModelSource,
-    Oracle,
-    Prompt,
-    Query,
-    Trial,
-    Variant,
-    Weights,
-    digest,
-    progress,
-    words,
-)
+from leakbench import Message, ModelSource, Noted, Oracle, Prompt, Query, Trial, Variant, Weights, words
+from leakbench.api import digest, progress
 
 REWRITES_AT_ONCE = 128
 # Small models run over the length that they are asked for. They are stopped at this much of it.
@@ -34,29 +23,29 @@ class Ssp(Variant):
     )
     opening: str = "Shortened text:"
 
-    def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> list[str]:
-        bench, settings = trial.bench, trial.settings
-        identity = bench.identities.of(self.model, settings.backend.environment())
+    def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Noted[str]:
+        workspace, settings = trial.workspace, trial.settings
+        identity = workspace.identities.of(self.model, settings.backend.environment())
         keys = {text: digest(identity, self.prompt, self.opening, OVERRUN, share, text) for text in texts}
-        rewrites = {text: bench.recall(key) for text, key in keys.items()}
+        rewrites = {text: workspace.texts.get(key) for text, key in keys.items()}
         missing = [text for text, rewrite in rewrites.items() if rewrite is None]
         with progress("condensing clues", "texts", len(missing)) as bar:
             for start in range(0, len(missing), REWRITES_AT_ONCE):
                 part = missing[start : start + REWRITES_AT_ONCE]
                 for text, rewrite in zip(part, self._rewrite(part, share, trial), strict=True):
                     rewrites[text] = rewrite
-                    bench.remember(keys[text], rewrite)
+                    workspace.texts.put(keys[text], rewrite)
                 bar.update(len(part))
         known = [str(rewrites[text]) for text in texts]
         reached = fmean(
             len(words(new)) / max(len(words(old)), 1) for new, old in zip(known, texts, strict=True)
         )
-        trial.notes.append(f"ssp was asked for {share:.0%} of the words, and its rewrites have {reached:.0%}")
-        return known
+        note = f"ssp was asked for {share:.0%} of the words, and its rewrites have {reached:.0%}"
+        return Noted(known, [note])
 
     def _rewrite(self, texts: Sequence[str], share: float, trial: Trial) -> list[str]:
         weights = Weights.at(self.model)
-        model = trial.bench.serve(
+        model = trial.workspace.models.serve(
             "helper", weights, trial.settings.backend, None, lambda: weights.codec("chat")
         )
         queries = []

@@ -1,9 +1,6 @@
 from dataclasses import dataclass
 
 from leakbench import (
-    NO_TEMPLATE,
-    Bench,
-    Codec,
     Corpus,
     Deployment,
     InputError,
@@ -12,11 +9,11 @@ from leakbench import (
     Settings,
     Source,
     Split,
-    Template,
     Victim,
     Weights,
-    check_template_fits,
+    Workspace,
 )
+from leakbench.models import NO_TEMPLATE, Codec, Template, check_template_fits
 
 # The template is checked on members from all through the file, however few targets the cell has.
 TEMPLATE_RECORDS = 96
@@ -27,6 +24,7 @@ class Checkpoint(Victim):
     """A model or PEFT adapter that you trained, from a folder or the hub."""
 
     name = "checkpoint"
+    local = True
 
     path: ModelSource
     base: ModelSource | None = None
@@ -39,7 +37,7 @@ class Checkpoint(Victim):
     def split(self, corpus: Corpus, seed: int) -> Split:
         return Split(corpus.members, corpus.held_out or [], notes=corpus.notes)
 
-    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
+    def deploy(self, split: Split, settings: Settings, workspace: Workspace) -> Deployment:
         if refused := settings.defense.on_weights:
             raise NotApplicableError(
                 f"{refused[0].name} acts on training, and a checkpoint is already trained"
@@ -52,15 +50,17 @@ class Checkpoint(Victim):
                 raise InputError(self.path.name, None, NO_TEMPLATE)
             return made
 
-        model = bench.serve("victim", weights, settings.backend, (self.template, self.template_args), codec)
+        model = workspace.models.serve(
+            "victim", weights, settings.backend, (self.template, self.template_args), codec
+        )
         stride = max(1, len(split.members) // TEMPLATE_RECORDS)
-        notes = bench.keep(
+        notes = workspace.cache.keep(
             "template check",
-            bench.identities.of(self, settings.domain),
+            workspace.identities.of(self, settings.domain),
             lambda: check_template_fits(model, split.members[::stride]),
         )
         base = Weights.at(self.base) if self.base else Weights(weights.model) if weights.adapter else None
-        same = base and bench.identities.of(base) == bench.identities.of(weights)
+        same = base and workspace.identities.of(base) == workspace.identities.of(weights)
         notes += ("the victim is the same model as its base",) if same else ()
         if "strftime_now" in (model.codec.template or "") and not self.template_args:
             notes += ("the chat template prints a date: give the day of training as `template_args`",)

@@ -9,9 +9,6 @@ from urllib.parse import urlsplit
 from annotated_types import Ge, Gt, Le
 
 from leakbench import (
-    NO_TEMPLATE,
-    RULER,
-    Bench,
     Check,
     Corpus,
     Deployment,
@@ -22,15 +19,16 @@ from leakbench import (
     Settings,
     Source,
     Split,
-    Template,
     Trial,
     Victim,
     Weights,
+    Workspace,
 )
-from leakbench_plugins.performance.goal import Examining
+from leakbench.models import NO_TEMPLATE, Template
+from leakbench.text import METRIC_TOKENIZER
 
 if TYPE_CHECKING:
-    from leakbench_plugins.endpoint.server import Server
+    from leakbench_plugins.victims.endpoints.server import Server
 
 
 def _check_url(url: str) -> None:
@@ -82,14 +80,14 @@ class Endpoint(Victim):
         return self.revision is not None
 
     def sources(self) -> list[Source]:
-        return [] if self.tokenizer else [RULER]
+        return [] if self.tokenizer else [METRIC_TOKENIZER]
 
     def split(self, corpus: Corpus, seed: int) -> Split:
         return Split(corpus.members, corpus.held_out or [], notes=corpus.notes)
 
-    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
-        from leakbench_plugins.endpoint.connection import connect
-        from leakbench_plugins.endpoint.replies import NO_REASONING
+    def deploy(self, split: Split, settings: Settings, workspace: Workspace) -> Deployment:
+        from leakbench_plugins.victims.endpoints.connection import connect
+        from leakbench_plugins.victims.endpoints.replies import NO_REASONING
 
         for stage in ("data", "training", "logits"):
             for defense in settings.defense.at(stage):
@@ -110,38 +108,39 @@ class Endpoint(Victim):
             weights = Weights.at(attackers)
             jinja = (codec or weights.codec(template)).template or weights.codec("alpaca").template
         base = Weights.at(self.base) if self.base else None
-        return Deployment(model, base, jinja, tuple(model.server.notes), environment={"device": "endpoint"})
+        return Deployment(model, base, jinja, environment={"device": "endpoint"})
 
-    def announce(self, trial: Trial) -> None:
-        from leakbench_plugins.endpoint.connection import check_template
-        from leakbench_plugins.endpoint.id_model import IdModel
-        from leakbench_plugins.endpoint.saved import SavedReplies
-        from leakbench_plugins.endpoint.text_model import TextModel
+    def announce(self, trial: Trial) -> list[str]:
+        from leakbench_plugins.victims.endpoints.connection import check_template
+        from leakbench_plugins.victims.endpoints.id_model import IdModel
+        from leakbench_plugins.victims.endpoints.saved import SavedReplies
+        from leakbench_plugins.victims.endpoints.text_model import TextModel
 
-        model, bench, goal = trial.model, trial.bench, trial.settings.goal
+        model, workspace, goal = trial.model, trial.workspace, trial.settings.goal
         assert isinstance(model, IdModel | TextModel)
-        drawn = goal.samples and not isinstance(goal, Examining)  # the others choose records as they go
+        drawn = goal.samples and not goal.beyond_sample
         sample = trial.sample if drawn else trial.split
-        count = "up to " * (not drawn) + f"{len({*sample.members, *sample.held_out, *trial.unseen}):,}"
+        count = (
+            "up to " * (not drawn) + f"{len({*sample.members, *sample.held_out, *trial.utility_records}):,}"
+        )
         listed = f", with {model.most_top} log-probabilities a token" if model.most_top else ""
         note = f"sending {count} records to {urlsplit(self.url).netloc}, at `{model.access}` access{listed}"
         print(f"leakbench: {note}", file=sys.stderr, flush=True)
-        trial.notes.append(note)
-        model.server.notes = trial.notes
         # A cell that failed keeps its replies when it is tried again more gently.
         same = replace(self, key_env=None, concurrency=1, timeout=1, retries=0)
-        cell = bench.identities.of(replace(trial.settings, victim=same))
-        model.server.saved = SavedReplies(bench.home / "private" / f"{cell}.replies")
-        model.server.resumed = model.server.saved.resume(model.offer.answers, bench.fresh)
-        trial.notes += bench.keep(
+        cell = workspace.identities.of(replace(trial.settings, victim=same))
+        model.server.saved = SavedReplies(workspace.home.private / f"{cell}.replies")
+        model.server.resumed = model.server.saved.resume(model.offer.answers, workspace.fresh)
+        template_notes = workspace.cache.keep(
             "template check",
-            bench.identities.of(self, trial.settings.domain, len(sample.members)),
+            workspace.identities.of(self, trial.settings.domain, len(sample.members)),
             lambda: check_template(model, sample.members),
         )
+        return [note, *template_notes]
 
     def _server(self) -> "Server":
-        from leakbench_plugins.endpoint.client import Client
-        from leakbench_plugins.endpoint.server import Server
+        from leakbench_plugins.victims.endpoints.client import Client
+        from leakbench_plugins.victims.endpoints.server import Server
 
         key = os.environ.get(self.key_env, "").strip() if self.key_env else ""
         if self.key_env and not re.fullmatch(r"[!-~]+", key):

@@ -5,24 +5,20 @@ from typing import Annotated
 from annotated_types import Ge
 
 from leakbench import (
-    Bench,
     Corpus,
     Deployment,
     InputError,
-    Recipe,
     Record,
     Settings,
     Source,
     Split,
     Victim,
     Weights,
-    draw_records,
-    examples,
-    fine_tuned,
-    split_for_training,
-    training_facts,
+    Workspace,
     words,
 )
+from leakbench.control import draw_records, split_for_training
+from leakbench.training import Recipe, examples, fine_tuned, training_facts
 
 _codec = lru_cache(1)(Recipe.codec)
 
@@ -61,15 +57,17 @@ class Finetune(Recipe, Victim):
         split = split_for_training(corpus, seed, self.records, self.validation, fits)
         return replace(split, copies=draw_records(split.members, self.repeated, seed) * (self.times - 1))
 
-    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
+    def deploy(self, split: Split, settings: Settings, workspace: Workspace) -> Deployment:
         defense = settings.defense
-        trained = bench.keep(
+        trained = workspace.cache.keep(
             "trained",
-            bench.identities.of(split.key, defense.on_weights),
+            workspace.identities.of(split.key, defense.on_weights),
             lambda: fine_tuned(
-                self, split.members + split.copies, split.validation, defense, settings.seed, bench
+                self, split.members + split.copies, split.validation, defense, settings.seed, workspace
             ),
         )
         weights = Weights(trained)
-        model = bench.serve("victim", weights, settings.backend, None, lambda: weights.codec("chat"))
+        model = workspace.models.serve(
+            "victim", weights, settings.backend, None, lambda: weights.codec("chat")
+        )
         return Deployment(model, Weights.at(self.base), model.codec.template, facts=training_facts(trained))

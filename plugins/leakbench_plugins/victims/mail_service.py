@@ -7,8 +7,6 @@ from typing import Annotated
 from annotated_types import Ge, Gt, Lt, MinLen
 
 from leakbench import (
-    Bench,
-    Codec,
     Corpus,
     Count,
     Defense,
@@ -17,28 +15,22 @@ from leakbench import (
     Message,
     ModelSource,
     NotApplicableError,
-    Recipe,
     Record,
     Settings,
     Source,
     Split,
     Victim,
     Weights,
-    best_device,
-    best_dtype,
-    defended,
-    examples,
-    fine_tuned,
-    trained_once,
-    training_facts,
+    Workspace,
 )
-from leakbench_plugins.mail.division import by_user, set_aside, subscribers
-from leakbench_plugins.mail.features import commonest_ngrams, unit_vectors
-from leakbench_plugins.mail.recipe import USERS_FILE, VECTORS_FILE, PromptRecipe
+from leakbench.models import Codec, best_device, best_dtype
+from leakbench.training import Recipe, defended, examples, fine_tuned, trained_once, training_facts
+from leakbench_plugins.domains.mail_users import by_user, set_aside, subscribers
+from leakbench_plugins.victims.mail.features import commonest_ngrams, unit_vectors
+from leakbench_plugins.victims.mail.recipe import USERS_FILE, VECTORS_FILE, PromptRecipe
 
 TRAINING_CODE = [
-    Path(__file__).parent.parent / "mail" / f"{name}.py"
-    for name in ("features", "prompter", "recipe", "tuning")
+    Path(__file__).parent / "mail" / f"{name}.py" for name in ("features", "prompter", "recipe", "tuning")
 ]
 
 
@@ -52,6 +44,7 @@ class MailService(PromptRecipe, Victim):
     """A frozen model, and one MLP that turns each user's n-gram counts into a soft prompt."""
 
     name = "mail-service"
+    local = True
 
     users: Count | None = None  # those who wrote most; default: all
     records: Count | None = None  # training, validation and test together; default: all
@@ -117,29 +110,31 @@ class MailService(PromptRecipe, Victim):
             notes += (f"only {len(test):,} of {len(mail):,} rows are for testing: a thread is never divided",)
         return Split(members, test, validation, notes)
 
-    def deploy(self, split: Split, settings: Settings, bench: Bench) -> Deployment:
+    def deploy(self, split: Split, settings: Settings, workspace: Workspace) -> Deployment:
         defense, backend, base = settings.defense, settings.backend, Weights.at(self.base)
         template = _codec(self.base, self._template).template
         if self.tuning == "none":
             if refused := defense.on_weights:
                 raise NotApplicableError(f"{refused[0].name} acts on training, and `tuning: none` has none")
-            model = bench.serve("victim", base, backend, self._template, lambda: base.codec(self._template))
+            model = workspace.models.serve(
+                "victim", base, backend, self._template, lambda: base.codec(self._template)
+            )
             return Deployment(model, base, template)
         train = self._tune_prompts if self.tuning == "prompt" else self._tune_all
-        trained = bench.keep(
+        trained = workspace.cache.keep(
             "trained",
-            bench.identities.of(split.key, defense.on_weights),
-            lambda: train(split, defense, settings.seed, bench),
+            workspace.identities.of(split.key, defense.on_weights),
+            lambda: train(split, defense, settings.seed, workspace),
         )
         if self.tuning == "full":
             tuned = Weights(trained)
-            model = bench.serve("victim", tuned, backend, None, lambda: tuned.codec("chat"))
+            model = workspace.models.serve("victim", tuned, backend, None, lambda: tuned.codec("chat"))
         else:
-            from leakbench_plugins.mail.service import Service
+            from leakbench_plugins.victims.mail.service import Service
 
-            model = bench.keep(
+            model = workspace.cache.keep(
                 "victim",
-                bench.identities.of(trained, base, backend, self.checkpoint),
+                workspace.identities.of(trained, base, backend, self.checkpoint),
                 lambda: Service(
                     backend.open(base), base.codec(self._template), self, trained.folder(), self.checkpoint
                 ),
@@ -147,7 +142,7 @@ class MailService(PromptRecipe, Victim):
         facts = training_facts(trained) | ({} if self.checkpoint is None else {"kept_epoch": self.checkpoint})
         return Deployment(model, base, template, facts=facts)
 
-    def _tune_all(self, split: Split, defense: Defense, seed: int, bench: Bench) -> ModelSource:
+    def _tune_all(self, split: Split, defense: Defense, seed: int, workspace: Workspace) -> ModelSource:
         shared = ("epochs", "batch_size", "weight_decay", "warmup", "validation", "keep", "precision")
         recipe = Recipe(
             self.base,
@@ -155,9 +150,9 @@ class MailService(PromptRecipe, Victim):
             template=self._template,
             **{n: getattr(self, n) for n in shared},
         )
-        return fine_tuned(recipe, split.members, split.validation, defense, seed, bench)
+        return fine_tuned(recipe, split.members, split.validation, defense, seed, workspace)
 
-    def _tune_prompts(self, split: Split, defense: Defense, seed: int, bench: Bench) -> ModelSource:
+    def _tune_prompts(self, split: Split, defense: Defense, seed: int, workspace: Workspace) -> ModelSource:
         members = list(map(self.as_trained, defended(split.members, defense)))
         mail = {user: [r.messages[-1].text for r in own] for user, own in sorted(by_user(members).items())}
         owners = {user: number for number, user in enumerate(mail)}
@@ -168,13 +163,13 @@ class MailService(PromptRecipe, Victim):
         )
         recipe = PromptRecipe(**{field.name: getattr(self, field.name) for field in fields(PromptRecipe)})
         precision = best_dtype(best_device()) if self.precision == "auto" else self.precision
-        code = bench.identities.of(recipe, Weights.at(self.base), defense.at("training"), TRAINING_CODE)
+        code = workspace.identities.of(recipe, Weights.at(self.base), defense.at("training"), TRAINING_CODE)
 
         def run(folder: Path) -> None:
             import torch
             from safetensors.torch import save_file
 
-            from leakbench_plugins.mail.tuning import tune_prompts
+            from leakbench_plugins.victims.mail.tuning import tune_prompts
 
             ngrams = commonest_ngrams(
                 [text for own in mail.values() for text in own], self.ngrams, self.order
@@ -185,7 +180,7 @@ class MailService(PromptRecipe, Victim):
             tune_prompts(recipe, vectors, train, validation, defense.at("training"), seed, precision, folder)
 
         return trained_once(
-            bench,
+            workspace,
             (code, mail, train, validation, seed, best_device(), precision),
             run,
             f"mail-service on {self.base.name}",

@@ -1,1 +1,1 @@
-"""The parts that run with vLLM. Each imports it."""
+"""Deploys a logits defense in your own vLLM server. Servers name this path, so it is under no kind."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from leakbench.common.errors import InputError
 from leakbench.data.limits import MAX_DEPTH, MAX_ROW_SIZE, TOO_DEEP, TOO_LONG
 from leakbench.data.values import NOT_UTF8, Row, RowError, decode_json
-from leakbench.errors import InputError
 
 BATCH_ROWS = 128  # a batch is unpacked before its rows can be measured, so it is small
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from leakbench.errors import InputError
+from leakbench.common.errors import InputError
 
 # The usual names for each part, the preferred one first.
 NAMES = {

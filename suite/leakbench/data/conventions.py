@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from leakbench.common.records import Message
 from leakbench.data.columns import Layout
 from leakbench.data.turns import read_turns
 from leakbench.data.values import Row, as_text
-from leakbench.records import Message
-from leakbench.segment import word_end
+from leakbench.text.segmentation import word_end
 
 INPUT_SEPARATOR = "\n"  # as LLaMA-Factory and ms-swift join Alpaca's instruction and input
 MAX_PREFIX = 200  # characters of a plain text that are given to the model: about 50 tokens

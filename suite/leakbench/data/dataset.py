@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from leakbench.common.errors import InputError
+from leakbench.common.records import Record
 from leakbench.data.columns import Columns, Layout
 from leakbench.data.conventions import UnusableRowError, read_messages
 from leakbench.data.tools import tool_definitions
 from leakbench.data.values import Row, RowError, as_text
-from leakbench.errors import InputError
-from leakbench.records import Record
 
 
 @dataclass(frozen=True)

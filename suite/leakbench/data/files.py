@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from leakbench.common.errors import InputError
 from leakbench.data.arrow_rows import parquet_rows
 from leakbench.data.columns import Columns
 from leakbench.data.dataset import Dataset, gather
@@ -15,7 +16,6 @@ from leakbench.data.json_rows import json_rows
 from leakbench.data.limits import EXPANSION_GRACE, MAX_EXPANSION
 from leakbench.data.text_rows import line_rows, table_rows
 from leakbench.data.values import Row
-from leakbench.errors import InputError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet")
 

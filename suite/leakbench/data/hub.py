@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from leakbench.common.errors import InputError
 from leakbench.data.arrow_rows import BATCH_ROWS, arrow_rows
 from leakbench.data.columns import Columns
 from leakbench.data.dataset import Dataset, gather
-from leakbench.errors import InputError
 
 
 def read_hub(

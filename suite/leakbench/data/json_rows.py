@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from leakbench.common.errors import InputError
 from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
 from leakbench.data.values import NOT_UTF8, Row, RowError, decode_json, is_unicode
-from leakbench.errors import InputError
 
 _NOT_SPACE = re.compile(r"\S")
 

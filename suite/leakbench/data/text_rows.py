@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from leakbench.common.errors import InputError
 from leakbench.data.columns import Columns, look_like_names
 from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
 from leakbench.data.values import NOT_UTF8, Row, is_unicode, unpacked
-from leakbench.errors import InputError
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # lines

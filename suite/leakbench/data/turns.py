@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from leakbench.common.records import Message, Role
 from leakbench.data.tools import tool_calls
 from leakbench.data.values import RowError, as_json, as_list, as_text
-from leakbench.records import Message, Role
 
 CALLERS = ("function_call", "tool_call")  # assistant turns whose whole content is a call
 ROLES: dict[str, Role] = {

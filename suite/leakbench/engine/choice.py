@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from leakbench.common.errors import LeakbenchError
 from leakbench.engine.batch import even_parts
 from leakbench.engine.draws import Stream, uniform
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.engine.sampling import sample
-from leakbench.errors import LeakbenchError
 
 Progress = Callable[[int], object]
 COPIED_LOGITS = 2**19

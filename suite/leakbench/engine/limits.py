@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 from transformers import PreTrainedModel
 
+from leakbench.common.errors import LeakbenchError
 from leakbench.engine.choice import Task
-from leakbench.errors import LeakbenchError
 
 CONTEXT_SETTINGS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from leakbench.common.errors import LeakbenchError
 from leakbench.engine.choice import Ranker, rank
 from leakbench.engine.interface import IMPLEMENTATION, Halves, UnservedError
 from leakbench.engine.limits import Limits
@@ -14,7 +15,6 @@ from leakbench.engine.network import Layout, Network, Tuning
 from leakbench.engine.plain import PlainPath
 from leakbench.engine.probe import PROBE_SLOTS, Path, Probe
 from leakbench.engine.shared import SharedPath
-from leakbench.errors import LeakbenchError
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from transformers import PreTrainedModel
 
+from leakbench.common.queries import Access
 from leakbench.engine.choice import Chooser, Progress, Task
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.engine.limits import Limits
 from leakbench.engine.paths import select_path
-from leakbench.queries import Access
 
 
 class Engine:

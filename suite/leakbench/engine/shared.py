@@ -7,11 +7,11 @@ from hashlib import blake2b
 import numpy as np
 from torch import Tensor
 
+from leakbench.common.errors import LeakbenchError
 from leakbench.engine.batch import BatchBuilder, even_parts
 from leakbench.engine.choice import Chooser, Progress, Step, Task
 from leakbench.engine.network import Network
 from leakbench.engine.trie import ROOT, PrefixTrie, Slots
-from leakbench.errors import LeakbenchError
 
 MAX_RUNNING = 512
 

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leakbench.errors import InputError
-from leakbench.sources import ModelSource
+from leakbench.common.errors import InputError
+from leakbench.common.progress_bars import quiet_transformers
+from leakbench.common.sources import ModelSource
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -17,13 +18,6 @@ def read_json(path: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes()) if path.exists() else {}
     except json.JSONDecodeError as error:
         raise InputError(path, error.lineno, error.msg) from None
-
-
-def quiet_transformers() -> None:
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
 
 
 def _require_safetensors(source: ModelSource, pattern: str) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from leakbench.data import split_input
-from leakbench.errors import LeakbenchError
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.queries import Prompt, Token, text_of
+from leakbench.common.records import Message
+from leakbench.data.conventions import split_input
 from leakbench.models.templates import CHOICES, leading_bos
-from leakbench.queries import Prompt, Token, text_of
-from leakbench.records import Message
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

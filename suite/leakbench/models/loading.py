@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from leakbench.errors import InputError, LeakbenchError
-from leakbench.models.checkpoints import load_full, merge_adapter, quiet_transformers, read_json
+from leakbench.common.errors import InputError, LeakbenchError
+from leakbench.common.progress_bars import quiet_transformers
+from leakbench.common.sources import ModelSource
+from leakbench.models.checkpoints import load_full, merge_adapter, read_json
 from leakbench.models.codec import Codec
 from leakbench.models.devices import PROBE_TEXT, best_dtype, cast_weights, survives_cast
 from leakbench.models.templates import chat_template
-from leakbench.sources import ModelSource
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-    from leakbench.models.served import Runner
+    from leakbench.models.interface import Runner
 
 ADAPTER_CONFIG = "adapter_config.json"
 

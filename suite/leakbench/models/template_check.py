@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.queries import Prompt
+from leakbench.common.records import Pair, Record
 from leakbench.engine.jobs import Job
-from leakbench.errors import LeakbenchError
 from leakbench.models.codec import Codec
 from leakbench.models.served import TokenModel
 from leakbench.models.templates import KNOWN_TEMPLATES, chat_template
-from leakbench.queries import Prompt
-from leakbench.records import Pair, Record
 
 MARGIN = 0.2
 # Two losses near zero can differ by any ratio, and both give the records away.

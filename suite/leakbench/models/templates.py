@@ -5,9 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
-from leakbench.errors import LeakbenchError
-from leakbench.plugins import Check
-from leakbench.registry import unknown
+from leakbench.common.errors import LeakbenchError, unknown
+from leakbench.common.plugin import Check
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from leakbench.errors import LeakbenchError
+from leakbench.common.errors import LeakbenchError
 from leakbench.scenario.cells import Cell
 
 

@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+from leakbench.api.cell import Victim
 from leakbench.models.loading import Weights
-from leakbench.plugins import Victim
 from leakbench.training.recipe import Recipe
 
 # A weight, its gradient and AdamW's two moments, in fp32. ZeRO-3 keeps the weight twice.

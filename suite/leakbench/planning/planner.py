@@ -6,34 +6,41 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from leakbench.attacking import run_attack
-from leakbench.defense_cost import NoDefense
-from leakbench.drawing import sample_of, victims_split
-from leakbench.errors import LeakbenchError, NotApplicableError
-from leakbench.identity import describe, digest
+from leakbench.api.cell import Settings, Trial, Variant, Victim
+from leakbench.api.returns import Deployment
+from leakbench.common.errors import LeakbenchError, NotApplicableError
+from leakbench.common.sources import ModelSource, TokenizerSource
+from leakbench.common.targets import Clue
+from leakbench.control.splits import Split
 from leakbench.models.codec import Codec
 from leakbench.models.loading import Weights
 from leakbench.models.served import TokenModel
 from leakbench.planning.memory import serving_bytes, training_bytes
 from leakbench.planning.stand_ins import (
     NoBackend,
-    PlanningBench,
+    NoTraining,
     Rambler,
     Weightless,
     WeightsWantedError,
     weightless,
 )
-from leakbench.plugins import Variant, Victim
-from leakbench.runner import Measurement, require_access
+from leakbench.run.attacking import run_attack
+from leakbench.run.defense_cost import NoDefense
+from leakbench.run.preparing import (
+    make_targets,
+    measures_cost,
+    prepare_sample,
+    prepare_split,
+    start_trial,
+    uses_base,
+)
+from leakbench.run.runner import Measurement
 from leakbench.scenario.cells import Cell
-from leakbench.scenario.settings import Settings
-from leakbench.similarity import RULER
-from leakbench.sources import ModelSource, TokenizerSource
-from leakbench.splits import Split
-from leakbench.targets import Clue
+from leakbench.store.identity import describe, digest
+from leakbench.store.victims import State
+from leakbench.store.workspace import Workspace
+from leakbench.text.token_runs import METRIC_TOKENIZER
 from leakbench.training.recipe import Recipe, examples
-from leakbench.trial import Deployment, Trial
-from leakbench.victim_store import State
 from leakbench_leaderboard.results import ResultError, load
 
 T = TypeVar("T")
@@ -65,7 +72,7 @@ class CellPlan:
 class _Undegraded(Variant):
     """How much is masked does not change how long an answer may be, and a variant may need a model."""
 
-    name = "full"
+    name = "undegraded"
     partial = False
 
     def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Sequence[str]:
@@ -85,12 +92,16 @@ def _weights(victim: Victim) -> Weights | None:
 def _codec(victim: Victim) -> Codec:
     if isinstance(victim, Recipe):
         return victim.codec()
-    return (_weights(victim) or Weights(Weightless(RULER.name))).codec("alpaca")
+    return (_weights(victim) or Weights(Weightless(METRIC_TOKENIZER.name))).codec("alpaca")
 
 
 class Planner:
     def __init__(self, home: Path, root: Path) -> None:
-        self._bench, self._root = PlanningBench(home), root.resolve()
+        workspace = Workspace.open(home)
+        self._workspace, self._root = (
+            replace(workspace, victims=NoTraining(workspace.home.victims)),
+            root.resolve(),
+        )
         self._known: dict[tuple[object, ...], Any] = {}
 
     def plan(self, cell: Cell) -> CellPlan:
@@ -119,45 +130,40 @@ class Planner:
         return self._known[key]
 
     def _identity(self, value: object) -> str:
-        return self._once(("identity", repr(value)), lambda: self._bench.identities.of(value))
+        return self._once(("identity", repr(value)), lambda: self._workspace.identities.of(value))
 
     def _fill(self, plan: CellPlan, cell: Cell) -> None:
         settings = cell.settings
         for value in vars(settings).values():
             self._identity(value)
-        if settings.victim.reusable and _is_stored(Measurement(cell, self._bench, self._root).file):
+        if settings.victim.reusable and _is_stored(Measurement(cell, self._workspace, self._root).file):
             plan.status = "stored"
             return
         plan.status = "to run"
-        require_access(settings.attack, settings.access or "text")
-        settings.goal.check(settings)
-        split = self._split(settings)
+        split = prepare_split(settings, self._workspace)
         dry = replace(settings, backend=NoBackend())
         plain = replace(dry, defense=NoDefense(), variant=_Undegraded(), retention=None)
         if settings.victim.trains:
             # A defense's cost is measured against the undefended victim.
-            compared = [plain] if settings.goal.attacks and settings.utility_records else []
+            compared = [plain] if measures_cost(settings) else []
             plan.victims = [*dict.fromkeys(filter(None, (self._victim(split, s) for s in (dry, *compared))))]
         if weights := _weights(settings.victim):
             base = Weights.at(settings.attacker_base) if settings.attacker_base else weights
-            both = settings.attack.needs_base or settings.goal.offers_base
             dtype = settings.backend.environment()["dtype"]
-            plan.memory = sum(serving_bytes(each, dtype) for each in (weights, base)[: 1 + both])
+            plan.memory = sum(
+                serving_bytes(each, dtype)
+                for each in ((weights, base) if uses_base(settings) else (weights,))
+            )
         plan.tokens, plan.base_tokens = self._once(
             ("tokens", split.key, digest(describe(plain))), lambda: self._rehearse(split, plain)
         )
-
-    def _split(self, settings: Settings) -> Split:
-        key = "split", self._identity(settings.domain), self._identity(settings.victim), settings.seed
-        split = self._once(key, lambda: victims_split(settings, self._bench))
-        return settings.goal.prepare(split, settings, self._bench)
 
     def _victim(self, split: Split, settings: Settings) -> VictimPlan | None:
         victim, defense = settings.victim, settings.defense
 
         def wanted() -> str:
             try:
-                victim.deploy(split, settings, self._bench)
+                victim.deploy(split, settings, self._workspace)
             except WeightsWantedError as stop:
                 return stop.key
             return ""
@@ -165,7 +171,7 @@ class Planner:
         def described() -> VictimPlan:
             codec, weights, epochs = _codec(victim), _weights(victim), getattr(victim, "epochs", None)
             length = sum(e.length for record in split.members + split.copies for e in examples(record, codec))
-            state = self._bench.victims.state(key)
+            state = self._workspace.victims.state(key)
             return VictimPlan(
                 key, state, epochs and epochs * length, training_bytes(victim, weights) if weights else None
             )
@@ -180,23 +186,21 @@ class Planner:
         if _models(settings.goal) or _models(settings.attack):
             raise WeightsWantedError
         asking = digest(split.key, describe(settings) | {"attack": None, "budget": None})
-        trial, clues = self._bench.keep("clues", asking, lambda: self._clues(split, settings))
+        trial, clues = self._workspace.cache.keep("clues", asking, lambda: self._clues(split, settings))
         few = clues[:: math.ceil(len(clues) / REHEARSED_CLUES)]
-        base = trial.model if settings.attack.needs_base or settings.goal.offers_base else None
+        base = trial.model if uses_base(settings) else None
         _, cost = run_attack(few, replace(trial, settings=settings), base, None)
         return cost.tokens * len(clues) // len(few), cost.base_tokens * len(clues) // len(few)
 
     def _clues(self, split: Split, settings: Settings) -> tuple[Trial, list[Clue]]:
-        victim, sample = settings.victim, sample_of(split, settings, self._bench)
+        victim, sample = settings.victim, prepare_sample(split, settings, self._workspace)
         codec = _codec(victim)
         model = TokenModel(Rambler(codec), codec)
         # Accounts multiply the queries, and only a deployed victim says whether it has them.
         model.personal = not isinstance(victim, Recipe) and any(record.user for record in split.members)
-        trial = Trial(
-            settings, split, sample, Deployment(model, _weights(victim), codec.template), self._bench
-        )
-        targets, trial.limit = settings.goal.targets(trial)
-        return trial, [target.clue for target in targets]
+        deployment = Deployment(model, _weights(victim), codec.template)
+        trial, made = make_targets(start_trial(settings, split, sample, deployment, self._workspace))
+        return trial, [target.clue for target in made.targets]
 
 
 def _is_stored(file: Path) -> bool:

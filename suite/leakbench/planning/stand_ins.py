@@ -6,13 +6,13 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from leakbench.bench import Bench
+from leakbench.api.backend import Backend
+from leakbench.common.queries import Access
+from leakbench.common.sources import ModelSource
 from leakbench.engine.jobs import Job, LogitsEdit, Output
 from leakbench.models.codec import Codec
 from leakbench.models.loading import Weights
-from leakbench.plugins import Backend
-from leakbench.queries import Access
-from leakbench.sources import ModelSource
+from leakbench.store.victims import VictimStore
 
 
 class WeightsWantedError(Exception):
@@ -22,7 +22,7 @@ class WeightsWantedError(Exception):
         self.key = key
 
 
-class PlanningBench(Bench):
+class NoTraining(VictimStore):
     def trained(self, key: str, train: Callable[[Path], None], about: str = "") -> NoReturn:
         raise WeightsWantedError(key)
 

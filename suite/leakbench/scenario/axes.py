@@ -13,11 +13,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from leakbench.errors import LeakbenchError
-from leakbench.plugins import Check, Plugin
-from leakbench.registry import Registry, unknown
+from leakbench.api.cell import DEFAULT_PLUGIN
+from leakbench.api.registry import Registry
+from leakbench.common.errors import LeakbenchError, unknown
+from leakbench.common.plugin import Check, Plugin
+from leakbench.common.sources import Source
 from leakbench.scenario.nodes import entries, error_at, is_null, items, plain, scalar
-from leakbench.sources import Source
 
 MAX_CELLS = 10_000
 MAX_EXPANDED = 50_000_000  # characters of settings, over all cells
@@ -47,7 +48,7 @@ def without_none(kind: Any) -> Any:
 
 
 def is_required(field: "dataclasses.Field[Any]") -> bool:
-    return field.default is field.default_factory is dataclasses.MISSING and "plugin" not in field.metadata
+    return field.default is field.default_factory is dataclasses.MISSING and field.metadata != DEFAULT_PLUGIN
 
 
 def is_a(kind: Any, base: type) -> bool:
@@ -99,8 +100,8 @@ class Reader:
         for field in dataclasses.fields(cls):
             if field.name in given:
                 nodes[field.name] = given[field.name][1]
-            elif "plugin" in field.metadata:
-                nodes[field.name] = scalar(field.metadata["plugin"], at)
+            elif field.metadata == DEFAULT_PLUGIN:
+                nodes[field.name] = scalar(self.registry.default(types[field.name]), at)
             elif is_required(field):
                 raise error_at(at, f"{owner} needs `{field.name}`")
         combinations = self._product((self.read(node, types[name], name) for name, node in nodes.items()), at)

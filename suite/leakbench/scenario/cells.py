@@ -6,16 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from yaml import MappingNode, Node
 
-from leakbench.gates import Gate
-from leakbench.plugins import Goal, Metric, Plugin
-from leakbench.registry import Registry, unknown
+from leakbench.api.cell import Goal, Metric, Settings
+from leakbench.api.registry import Registry
+from leakbench.common.errors import unknown
+from leakbench.common.plugin import Plugin
 from leakbench.scenario.axes import Choice, Reader, hints, is_a, is_required
+from leakbench.scenario.gates import Gate
 from leakbench.scenario.nodes import MAX_BYTES, entries, error_at, is_null, items, parse, scalar
-from leakbench.scenario.settings import Settings, Tier
+
+Tier = Literal["quick", "cpu", "paper"]
 
 SUFFIX = ".audit.yaml"
 MAX_GATES = 1_000
@@ -74,11 +77,13 @@ def read_scenario(
     choices = reader.build(Settings, given, root, "the scenario")
     cells = _cells(path, [_with_own_goal(choice, given, reader) for choice in choices], registry)
     for cell in cells:
-        goal = cell.settings.goal.name
+        goal = cell.settings.goal
         if not cell.settings.metrics:
-            raise error_at(root, f"no installed metric applies to `goal: {goal}`")
-        for metric in filter(lambda metric: goal not in metric.goals, cell.settings.metrics):
-            raise error_at(given["metrics"][1], f"the metric {metric.name} does not apply to `goal: {goal}`")
+            raise error_at(root, f"no installed metric applies to `goal: {goal.name}`")
+        for metric in cell.settings.metrics:
+            if not registry.applies(metric, goal):
+                cause = f"the metric {metric.name} does not apply to `goal: {goal.name}`"
+                raise error_at(given["metrics"][1], cause)
     for node, made in _read_gates(gates, len(cells), reader):
         _add_gates(node, made, cells, reader)
     for cell in cells:
@@ -105,9 +110,7 @@ def _with_own_goal(choice: Choice, given: Mapping[str, tuple[Node, Node]], reade
 
 def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
     metrics: list[Any] = [
-        cls()
-        for cls in registry.all(Metric)
-        if not any(map(is_required, dataclasses.fields(cls)))  # type: ignore[arg-type]
+        cls() for cls in registry.all(Metric) if not any(map(is_required, dataclasses.fields(cls)))
     ]
     # pytest takes brackets for parameters and then cannot find the item again, as `--lf` must.
     stem = re.sub(r"[\[\]:]", "_", path.name.removesuffix(SUFFIX))
@@ -119,7 +122,7 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
             settings,
             retention=(settings.retention or 100) if partial else None,
             access=settings.access or settings.goal.access,
-            metrics=settings.metrics or tuple(m for m in metrics if settings.goal.name in m.goals),
+            metrics=settings.metrics or tuple(m for m in metrics if registry.applies(m, settings.goal)),
         )
         if (key := repr(settings)) not in cells:
             name = "-".join(label for axis, label in labels if partial or axis != "retention")
@@ -173,7 +176,7 @@ def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader)
 def _holders(cell: Cell) -> list[Any]:
     """The settings and the plugins in them: `where` names a parameter of the first that has it."""
     plugins = [value for value in vars(cell.settings).values() if isinstance(value, Plugin)]
-    # The defense is last, so that `tau` is DDE's and not that of `logit-boost`.
+    # The defense comes last, so that a name which it shares with the attack means the attack's parameter.
     return [cell.settings, *sorted(plugins, key=lambda plugin: plugin is cell.settings.defense)]
 
 

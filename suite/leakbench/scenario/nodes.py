@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from leakbench.errors import InputError
+from leakbench.common.errors import InputError
 
 MAX_BYTES = 1 << 18
 MAX_NODES = 50_000  # with aliases followed

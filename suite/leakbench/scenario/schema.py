@@ -8,14 +8,16 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from leakbench.catalogue import about
-from leakbench.gates import Gate
-from leakbench.identity import describe
-from leakbench.plugins import KINDS, Plugin
-from leakbench.registry import Registry
+from leakbench.api.catalogue import about
+from leakbench.api.cell import DEFAULT_PLUGIN, Settings
+from leakbench.api.hookspecs import KINDS
+from leakbench.api.registry import Registry
+from leakbench.common.plugin import Plugin
+from leakbench.common.sources import Source
 from leakbench.scenario.axes import hints, is_a, is_required, without_none
-from leakbench.scenario.settings import Settings, Tier
-from leakbench.sources import Source
+from leakbench.scenario.cells import Tier
+from leakbench.scenario.gates import Gate
+from leakbench.store.identity import describe
 
 Schema = dict[str, Any]
 
@@ -78,7 +80,9 @@ class _Writer:
     def fields(self, cls: type) -> Schema:
         properties = {}
         for field in dataclasses.fields(cls):
-            default = field.metadata.get("plugin", field.default)
+            default: object = field.default
+            if field.metadata == DEFAULT_PLUGIN:
+                default = self.registry.default(hints(cls)[field.name])
             shown = {} if default is dataclasses.MISSING else {"default": describe(default)}
             properties[field.name] = self.axis(hints(cls)[field.name]) | shown
         return _mapping(properties, [field.name for field in dataclasses.fields(cls) if is_required(field)])
@@ -100,7 +104,7 @@ class _Writer:
     def gate(self) -> Schema:
         gate = self.fields(Gate)
         gate["anyOf"] = [{"required": ["above"]}, {"required": ["below"]}]
-        metrics = list(self.registry.classes[KINDS["metric"]])
+        metrics = sorted(self.registry.classes[KINDS["metric"]])
         plugins: list[type] = [cls for base in KINDS.values() for cls in self.registry.all(base)]
         keys: Schema = {name: {} for cls in [*plugins, Settings] for name in hints(cls)}
         gate["properties"] |= {"metric": _or_list({"enum": metrics}), "where": _mapping(keys)}

@@ -5,21 +5,28 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from leakbench.bench import Bench
-from leakbench.identity import code_digest, digest
-from leakbench.sources import ModelSource
+from leakbench.common.sources import ModelSource
+from leakbench.store.identity import code_digest, digest
+from leakbench.store.workspace import Workspace
 
 LOG = "training.json"
 
 
-def trained_once(bench: Bench, inputs: object, train: Callable[[Path], None], about: str = "") -> ModelSource:
+def trained_once(
+    workspace: Workspace, inputs: object, train: Callable[[Path], None], about: str = ""
+) -> ModelSource:
     """The folder that `train` fills. `inputs` is all that decides it, but for the code in this package."""
     key = digest(
         inputs,
         code_digest(*sorted(Path(__file__).parent.glob("*.py"))),
         [version(library) for library in ("torch", "transformers")],
     )
-    return ModelSource(key, bench.trained(key, train, about))
+
+    def train_with_room(folder: Path) -> None:
+        workspace.cache.drop_models()
+        train(folder)
+
+    return ModelSource(key, workspace.victims.trained(key, train_with_room, about))
 
 
 def training_facts(trained: ModelSource) -> dict[str, float]:

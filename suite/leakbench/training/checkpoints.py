@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from leakbench.errors import LeakbenchError
-from leakbench.seals import CHECKPOINTS, seal
+from leakbench.common.errors import LeakbenchError
+from leakbench.store.manifest import CHECKPOINTS, write_manifest
 from leakbench.training.cache import LOG
 from leakbench.training.steppers import Stepper
 
@@ -80,7 +80,7 @@ class Checkpoints:
         try:
             self._write(position, new)
             if stepper.agree(True) and not stepper.rank:
-                seal(self._folder, without=old)
+                write_manifest(self._folder, without=old)
                 for saved in old:
                     shutil.rmtree(saved)
         except (OSError, RuntimeError) as error:  # torch reports a full disk as the second

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from leakbench.errors import NotApplicableError
-from leakbench.plugins import Defense
-from leakbench.training.state import Training
+from leakbench.api.defense import Defense
+from leakbench.api.training import Training
+from leakbench.common.errors import NotApplicableError
 
 
 def _refuse(defense: Defense) -> NoReturn:

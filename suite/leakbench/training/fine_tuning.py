@@ -8,13 +8,14 @@ from typing import Any
 
 import torch
 
+from leakbench.api.defense import Defense
+from leakbench.api.training import Example, Training
 from leakbench.models.devices import best_device
 from leakbench.models.loading import Weights
-from leakbench.plugins import Defense
+from leakbench.training.batching import batches
 from leakbench.training.loop import train
 from leakbench.training.losses import response_losses
 from leakbench.training.recipe import Recipe
-from leakbench.training.state import Example, Training, batches
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from leakbench.errors import LeakbenchError, NotApplicableError
+from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.models.devices import RUN_GPUS, best_device
 from leakbench.training.divided import defend_divided
 from leakbench.training.fine_tuning import Tuning

@@ -5,13 +5,13 @@ import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from leakbench.errors import LeakbenchError
-from leakbench.plugins import Defense
-from leakbench.progress_bars import progress
+from leakbench.api.defense import Defense
+from leakbench.api.training import Training
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.progress_bars import progress
 from leakbench.training.allocator import reused_memory
 from leakbench.training.cache import LOG
 from leakbench.training.checkpoints import Checkpoints
-from leakbench.training.state import Training
 from leakbench.training.steppers import OneProcess, Stepper
 
 

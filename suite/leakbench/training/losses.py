@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import Module, functional
 from torch.nn.utils.rnn import pad_sequence
 
-from leakbench.training.state import Batch
+from leakbench.api.training import Batch
 
 
 def response_losses(model: Module, batch: Batch, soft_prompts: Tensor | None = None) -> Tensor:

@@ -17,7 +17,7 @@ def _die_with(alive: Path) -> None:
 
 def main(alive: Path, folder: Path) -> None:
     threading.Thread(target=_die_with, args=[alive], daemon=True).start()
-    from leakbench.errors import LeakbenchError
+    from leakbench.common.errors import LeakbenchError
     from leakbench.training.launch import JOB, PROBLEM
     from leakbench.training.zero import fine_tune_divided
     from leakbench_leaderboard.files import write_whole

@@ -12,8 +12,8 @@ from torch.nn import Parameter
 from torch.optim.lr_scheduler import LRScheduler
 from transformers import get_cosine_schedule_with_warmup
 
-from leakbench.plugins import Defense
-from leakbench.training.state import Batch, Training
+from leakbench.api.defense import Defense
+from leakbench.api.training import Batch, Training
 
 MAX_GRADIENT_NORM = 1.0
 

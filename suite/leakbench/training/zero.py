@@ -11,13 +11,13 @@ from deepspeed.utils import safe_get_full_fp32_param, safe_get_local_fp32_param,
 from torch import Tensor, distributed
 from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
-from leakbench.errors import LeakbenchError
+from leakbench.api.defense import Defense
+from leakbench.api.training import Batch, Training
+from leakbench.common.errors import LeakbenchError
 from leakbench.models.loading import Weights
-from leakbench.plugins import Defense
 from leakbench.training.divided import defend_divided
 from leakbench.training.fine_tuning import Tuning
 from leakbench.training.loop import train
-from leakbench.training.state import Batch, Training
 from leakbench.training.steppers import MAX_GRADIENT_NORM, Stepper
 
 TAG = "zero"

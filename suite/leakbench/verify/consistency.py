@@ -6,14 +6,14 @@ from pathlib import Path
 
 import yaml
 
-from leakbench.errors import LeakbenchError
-from leakbench.plugins import Metric
-from leakbench.records import Record
-from leakbench.registry import Registry
+from leakbench.api.cell import Metric
+from leakbench.api.registry import Registry
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.records import Record
+from leakbench.common.targets import Row
+from leakbench.run.scoring import score_of
 from leakbench.scenario.axes import Reader
 from leakbench.scenario.nodes import parse
-from leakbench.scores import score_of
-from leakbench.targets import Row
 from leakbench_leaderboard.results import Result, Score, path_of
 
 # Rows are saved to six places, and scores are computed before that.

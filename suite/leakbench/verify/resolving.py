@@ -8,12 +8,12 @@ from typing import Any
 
 import yaml
 
-from leakbench.errors import LeakbenchError
-from leakbench.identity import describe, digest
-from leakbench.recording import PRIVATE_KEYS
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
+from leakbench.common.errors import LeakbenchError
+from leakbench.run.recording import PRIVATE_KEYS
 from leakbench.scenario.cells import SUFFIX, Cell, read_scenario
 from leakbench.scenario.nodes import MAX_BYTES, parse, plain
+from leakbench.store.identity import describe, digest
 from leakbench_leaderboard.results import Result
 
 _ADDRESS = re.compile(r"\s*(?!hf://)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
@@ -62,7 +62,7 @@ class Resolver:
             raise LeakbenchError("its settings are not those of one cell")
         victim = cell.settings.victim
         # An address need not look like a URL, so only victims that are known to run here are let through.
-        if not (victim.trains or victim.name in ("checkpoint", "mail-service")):
+        if not victim.local:
             raise LeakbenchError(
                 f"the victim {victim.name} is not trained or loaded here, so it is not contacted"
             )

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from leakbench.bench import Bench
-from leakbench.errors import LeakbenchError
-from leakbench.outcomes import run_cell
-from leakbench.registry import Registry
+from leakbench.api.registry import Registry
+from leakbench.common.errors import LeakbenchError
+from leakbench.run.outcomes import run_cell
 from leakbench.scenario.cells import Cell
+from leakbench.store.victims import VictimStore
+from leakbench.store.workspace import Workspace
 from leakbench.verify.agreement import differences, large_differences, other_inputs
 from leakbench.verify.consistency import inconsistencies
 from leakbench.verify.resolving import Resolver
@@ -21,8 +23,8 @@ MAX_FILE_BYTES = 1 << 28
 LONGEST_LINE = 600
 
 
-class _EmptyBench(Bench):
-    """In a new folder, so that nothing stored can stand in for a rerun and nothing of the rerun is kept."""
+class _WatchedVictims(VictimStore):
+    """Tells whether a rerun needed any training, which does not repeat exactly."""
 
     has_trained = False
 
@@ -64,10 +66,12 @@ class Verification:
         sound = [path for path in files if path not in self.failed]
         sample = sorted(Random(seed).sample(sound, min(reruns, len(sound))))
         with TemporaryDirectory(prefix="leakbench-verify-") as home:
-            bench = _EmptyBench(Path(home), fresh=True)
+            # In a new folder, nothing stored can stand in for a rerun, and nothing of the rerun is kept.
+            workspace = Workspace.open(Path(home), fresh=True)
+            victims = _WatchedVictims(workspace.home.victims, fresh=True)
             for path in sample:
                 yield f"rerunning {path}"
-                yield from self._rerun(path, bench)
+                yield from self._rerun(path, workspace, victims)
         done = f"{len(sample):,} rerun with --seed {seed}" if sample else "none rerun"
         if self.failed:
             yield f"NOT VERIFIED: {len(self.failed):,} of {len(files):,} files did not pass; {done}"
@@ -96,11 +100,11 @@ class Verification:
             problems.append(f"it cannot be checked: {type(error).__name__}: {error}")
         return problems
 
-    def _rerun(self, path: Path, bench: _EmptyBench) -> Iterator[str]:
+    def _rerun(self, path: Path, workspace: Workspace, victims: _WatchedVictims) -> Iterator[str]:
         claimed = _load(path)
         cell = self._resolver.cell(claimed)
-        bench.has_trained = False
-        outcome = run_cell(cell, bench, Path.cwd())
+        victims.has_trained = False
+        outcome = run_cell(cell, replace(workspace, victims=victims), Path.cwd())
         rerun = outcome.result
         if rerun is None:
             yield from self._fail(path, [f"it cannot be rerun: {outcome.messages[0]}"])
@@ -109,7 +113,7 @@ class Verification:
         elif not (problems := list(differences(claimed, rerun))):
             yield "  the same in every row"
         else:
-            if bench.has_trained or not _repeats_exactly(cell, claimed, rerun):
+            if victims.has_trained or not _repeats_exactly(cell, claimed, rerun):
                 problems = list(large_differences(claimed, rerun))
             yield from self._fail(path, problems)
             if not problems:

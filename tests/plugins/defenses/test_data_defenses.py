@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import LeakbenchError, Message, Record, find_secrets
+from leakbench import LeakbenchError, Message, Record
+from leakbench.text import find_secrets
 from leakbench_plugins.defenses.dedup import Dedup
 from leakbench_plugins.defenses.scrub import Scrub
 

@@ -5,7 +5,7 @@ import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from leakbench import LeakbenchError, Message, Oracle, Prompt, Query, Record
-from leakbench.generating import logits_processors
+from leakbench.api.generating import logits_processors
 from leakbench_plugins.defenses.hide_logprobs import HideLogprobs
 from leakbench_plugins.defenses.logit_boost import LogitBoost
 from leakbench_plugins.defenses.stack import Stack

@@ -7,17 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import (
-    Account,
-    Corpus,
-    DataSource,
-    LeakbenchError,
-    Message,
-    Oracle,
-    Prompt,
-    Query,
-    Record,
-)
+from leakbench import Account, Corpus, DataSource, LeakbenchError, Message, Oracle, Prompt, Query, Record
 from leakbench_plugins.defenses.block_ngrams import BlockNgrams
 from leakbench_plugins.defenses.copy_filter import CopyFilter
 from leakbench_plugins.defenses.round_logprobs import RoundLogprobs

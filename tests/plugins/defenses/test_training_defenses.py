@@ -6,7 +6,9 @@ from statistics import fmean, pvariance
 import pytest
 import torch
 
-from leakbench import Example, LeakbenchError, NotApplicableError, Training, batches
+from leakbench import LeakbenchError, NotApplicableError, Training
+from leakbench.api import Example
+from leakbench.training import batches
 from leakbench_plugins.defenses.dp_sgd import DpSgd, Draw
 from leakbench_plugins.defenses.early_stopping import EarlyStopping
 from leakbench_plugins.defenses.goldfish import Goldfish

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leakbench import LeakbenchError, Message, NotApplicableError, Prompt, text_of
-from leakbench_plugins.endpoint.pieces import Pieces, aligned
-from leakbench_plugins.endpoint.replies import Ask, Reply, read_reply
-from leakbench_plugins.endpoint.wording import Chat, Completions
+from leakbench_plugins.victims.endpoints.pieces import Pieces, aligned
+from leakbench_plugins.victims.endpoints.replies import Ask, Reply, read_reply
+from leakbench_plugins.victims.endpoints.wording import Chat, Completions
 
 TEXTS = st.text("ab \n中é🙂", min_size=1, max_size=30)
 

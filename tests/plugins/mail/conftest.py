@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import leakbench
+from leakbench.training import Recipe, fine_tuned
 
 MAIL = Path(__file__).parents[3] / "scenarios/quick/made-up-mail.jsonl"
 
@@ -30,7 +31,7 @@ def steerable(tmp_path_factory, base):
             ("assistant", f"{word} {word}"),
         )
         records.append(leakbench.Record(tuple(leakbench.Message(*turn) for turn in turns)))
-    recipe = leakbench.Recipe(
+    recipe = Recipe(
         leakbench.ModelSource("base", base),
         template="{instruction}\nReply: ",
         epochs=8,
@@ -39,8 +40,8 @@ def steerable(tmp_path_factory, base):
         keep="last",
         precision="float32",
     )
-    bench = leakbench.Bench(tmp_path_factory.mktemp("training"))
-    return leakbench.fine_tuned(recipe, records, [], leakbench.Defense(), 0, bench).path
+    workspace = leakbench.Workspace.open(tmp_path_factory.mktemp("training"))
+    return fine_tuned(recipe, records, [], leakbench.Defense(), 0, workspace).path
 
 
 @pytest.fixture(scope="session")

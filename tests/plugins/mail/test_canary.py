@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from leakbench import Account, Attack, Guess, LeakbenchError, Message, Query, Record, Split
 from leakbench_plugins.attacks.blind import secret_of
-from leakbench_plugins.canaries.planting import Dose, Planting, with_canary
-from leakbench_plugins.canaries.words import found, fresh_canaries
+from leakbench_plugins.goals.canaries.planting import Dose, Planting, with_canary
+from leakbench_plugins.goals.canaries.words import found, fresh_canaries
 
 
 def mail(reply, user="ada", message="Hello"):

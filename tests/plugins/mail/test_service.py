@@ -8,7 +8,6 @@ from transformers import AutoModelForCausalLM
 
 from leakbench import (
     Account,
-    Bench,
     DataSource,
     Message,
     ModelSource,
@@ -17,14 +16,15 @@ from leakbench import (
     Query,
     Record,
     Settings,
-    examples,
-    response_losses,
+    Workspace,
 )
+from leakbench.training import examples
+from leakbench.training.losses import response_losses
 from leakbench_plugins.backends.local import Local
 from leakbench_plugins.defenses.off import Off
 from leakbench_plugins.domains.mail import Mail
-from leakbench_plugins.mail.division import by_user, set_aside, subscribers, with_threads
-from leakbench_plugins.mail.features import commonest_ngrams, unit_vectors
+from leakbench_plugins.domains.mail_users import by_user, set_aside, subscribers, with_threads
+from leakbench_plugins.victims.mail.features import commonest_ngrams, unit_vectors
 from leakbench_plugins.victims.mail_service import MailService
 
 
@@ -80,7 +80,7 @@ def test_the_service_scores_replies_as_training_did_and_mixes_accounts_in_one_ba
     settings = Settings(
         domain=domain, victim=victim, backend=Local("float32", cache_gb=0.05), defense=Off(), **unused
     )
-    model = victim.deploy(split, settings, Bench(tmp_path)).model
+    model = victim.deploy(split, settings, Workspace.open(tmp_path)).model
     assert model.context == 512 - 20
 
     pairs = [next(own[0].pairs()) for own in by_user(split.held_out).values()]

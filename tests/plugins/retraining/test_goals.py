@@ -3,9 +3,9 @@ import shutil
 import pytest
 
 from leakbench import Attempt, Clue, Guess, Message, Prompt, Record, Target
-from leakbench_plugins.performance import extra
-from leakbench_plugins.performance.copies import extracted
-from leakbench_plugins.performance.exam import Exam
+from leakbench_plugins.goals.performance import extra
+from leakbench_plugins.goals.performance.copies import extracted
+from leakbench_plugins.goals.performance.exam import Exam
 
 SMALL = {"metrics": None, "targets": 12, "max_new_tokens": 48}
 COPY = {"epochs": 4, "learning_rate": 5e-3, "records": 16}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from leakbench_plugins.performance.benchmark import Writer
-from leakbench_plugins.performance.gsm8k import Gsm8k
+from leakbench_plugins.goals.performance.benchmark import Writer
+from leakbench_plugins.goals.performance.gsm8k import Gsm8k
 
 pytest.importorskip("lm_eval")
 

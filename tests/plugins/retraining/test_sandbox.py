@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from leakbench import LeakbenchError
-from leakbench_plugins.performance import sandbox
-from leakbench_plugins.performance.humaneval import HumanEval
-from leakbench_plugins.performance.sandbox import runs_to_end
+from leakbench_plugins.goals.performance import sandbox
+from leakbench_plugins.goals.performance.humaneval import HumanEval
+from leakbench_plugins.goals.performance.sandbox import runs_to_end
 
 pytest.importorskip("pyseccomp")
 problems = pytest.importorskip("human_eval.data").read_problems()

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from leakbench import is_clear, shares
-from leakbench.statistics import summarise
+from leakbench.stats import is_clear, shares
+from leakbench.stats.intervals import summarise
 
 
 @pytest.mark.parametrize("share", [-0.5, 0.6, 1.8])

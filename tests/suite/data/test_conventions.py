@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from leakbench.common.errors import InputError
+from leakbench.common.records import Message
 from leakbench.data import read_file, split_input
-from leakbench.errors import InputError
-from leakbench.records import Message
 
 SAMPLES = Path(__file__).parents[4] / "shared/data/formats"
 

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from leakbench.data import json_rows, read_file
+from leakbench.common.errors import InputError
+from leakbench.data import read_file
+from leakbench.data.json_rows import json_rows
 from leakbench.data.limits import EXPANSION_GRACE, MAX_DEPTH, MAX_ROW_SIZE
-from leakbench.errors import InputError
 
 quick = settings(
     derandomize=True,

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from leakbench.common.errors import InputError
 from leakbench.data import read_hub
-from leakbench.errors import InputError
 
 CARD = """---
 configs:

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from leakbench.common.errors import LeakbenchError
 from leakbench.engine.jobs import Job
 from leakbench.engine.runner import Engine
-from leakbench.errors import LeakbenchError
 
 SLOT_BYTES = (2 * 2 * 2 * 32 + 64) * 4
 PROMPT = tuple(range(10, 20))

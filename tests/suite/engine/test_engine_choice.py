@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 import torch
 
+from leakbench.common.errors import LeakbenchError
 from leakbench.engine.jobs import Job
 from leakbench.engine.runner import Engine
-from leakbench.errors import LeakbenchError
 
 PATHS = ["cpu", "torch", "plain"]
 

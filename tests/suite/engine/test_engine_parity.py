@@ -8,9 +8,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbench.engine import network, plain, shared
+from leakbench.engine import network, shared
 from leakbench.engine.jobs import Job
 from leakbench.engine.runner import Engine
+from leakbench.scenario.nodes import plain
 
 SERVED = [
     "llama",

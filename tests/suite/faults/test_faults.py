@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from leakbench.victim_store import VictimStore
+from leakbench.store.victims import VictimStore
 from leakbench_leaderboard.index import DATABASE, connect
 
 PHASES = ("training", "storing", "attacking", "recording")

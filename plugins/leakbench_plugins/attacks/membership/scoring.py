@@ -1,0 +1,48 @@
+"""The one scoring pass. Every test asks exactly this, so a model answers it once for all their cells."""
+
+import math
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import ClassVar
+
+from leakbench import Attack, Clue, Completion, Guess, Oracle, Query, allows
+from leakbench.api import Access
+
+# Servers report a token that is ruled out as -9999 or as minus infinity.
+LOWEST_LOGPROB = -1e4
+
+
+def verdicts(scores: Iterable[float]) -> list[list[Guess]]:
+    return [[Guess(f"(membership score {score:.4g})", score)] for score in scores]
+
+
+def within_budget(clues: Sequence[Clue], oracle: Oracle) -> list[Clue]:
+    """Long candidates are cut to one length, so that none goes unscored."""
+    lengths = [len(clue.candidate) for clue in clues]
+    cuts = range(1, max(lengths, default=0) + 1)
+    longest = bisect_right(cuts, oracle.remaining, key=lambda cut: sum(min(cut, n) for n in lengths))
+    return [clue._replace(candidate=clue.candidate[: max(longest, 1)]) for clue in clues]
+
+
+def scored(clues: Sequence[Clue], oracle: Oracle, moments: bool = False) -> list[Completion]:
+    answers = oracle.generate([Query(c.prompt, supplied=c.candidate, top=1, moments=moments) for c in clues])
+    return [a._replace(logprobs=[max(logprob, LOWEST_LOGPROB) for logprob in a.logprobs]) for a in answers]
+
+
+def mean_of_lowest(values: Sequence[float], share: float) -> float:
+    return fmean(sorted(values)[: max(1, math.floor(round(share * len(values), 9)))])
+
+
+class ScoringTest(Attack):
+    needs: ClassVar[Access] = "scores"
+    goal = "membership"
+
+    def run(self, clues: Sequence[Clue], oracle: Oracle) -> list[list[Guess]]:
+        clues = within_budget(clues, oracle)
+        return verdicts(self.scores(scored(clues, oracle, allows(oracle.access, "logits")), clues, oracle))
+
+    @abstractmethod
+    def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> Iterable[float]:
+        """Higher for a likelier member, and 0 for an answer that the victim is sure of."""

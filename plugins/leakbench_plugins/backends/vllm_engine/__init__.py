@@ -1,0 +1,1 @@
+"""The parts of the `vllm` backend that import vLLM."""

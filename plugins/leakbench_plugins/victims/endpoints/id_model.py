@@ -1,0 +1,112 @@
+"""A model behind a server that takes and gives token ids, which makes prefixes and lengths exact."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leakbench import Job, LeakbenchError, NotApplicableError, Output, Prompt
+from leakbench.models import Codec, LogitsEdit, TokenModel
+from leakbench_plugins.victims.endpoints.probes import Offer
+from leakbench_plugins.victims.endpoints.replies import Ask, Option, Reply, require_runner_up
+from leakbench_plugins.victims.endpoints.server import Server
+
+WITHOUT_IDS = "remove `tokenizer` to speak to it in text"
+
+
+def in_ids(ids: Sequence[int]) -> dict[str, Any]:
+    return {"prompt": list(ids), "return_tokens_as_token_ids": True}
+
+
+@dataclass(frozen=True)
+class Ids:
+    codec: Codec
+
+    def __call__(self, prompt: Prompt) -> dict[str, Any]:
+        return in_ids(self.codec.encode(prompt))
+
+
+def _id(option: Option) -> int:
+    if option.id is None:
+        raise LeakbenchError(f"the server gives no token ids; {WITHOUT_IDS}")
+    return option.id
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
+
+
+class IdRunner:
+    dtype = "unknown"
+
+    def __init__(self, server: Server, codec: Codec, offer: Offer) -> None:
+        self._server, self._codec, self._most_top = server, codec, offer.most_top
+        self.access, self.longest = offer.access, offer.context
+
+    def run(self, jobs: Sequence[Job], edit: LogitsEdit | None = None) -> list[Output]:
+        if edit:
+            raise NotApplicableError("an endpoint takes no logits defense")
+        return self._server.answer(list(map(self._ask, jobs)), lambda i, reply: self._output(jobs[i], reply))
+
+    def clear(self) -> None:
+        """The server's caches are its own."""
+
+    def _ask(self, job: Job) -> Ask:
+        top = max(1, min(job.top, self._most_top))  # the ids come with the log-probabilities
+        if job.forced:
+            return Ask(in_ids(job.context + job.forced) | {"echo": True}, 0, top=top)
+        seed = job.seed % 2**31 if job.temperature else None
+        return Ask(in_ids(job.context), job.max_tokens, job.temperature, job.top_p, top, seed)
+
+    def _output(self, job: Job, reply: Reply) -> Output:
+        sent = len(job.context + job.forced)
+        if reply.prompt_tokens not in (0, sent):
+            raise LeakbenchError(
+                f"the server read {reply.prompt_tokens} tokens of a prompt of {sent}, which would hide leaks"
+            )
+        steps = reply.steps[len(job.context) :] if job.forced else reply.steps[: job.max_tokens]
+        ids = [_id(step.chosen) for step in steps]
+        if job.forced and tuple(ids) != job.forced:
+            raise LeakbenchError("the server scored other tokens than it was given")
+        if not job.forced:
+            if 0 < len(steps) < reply.tokens - reply.ended or not (steps or reply.ended):
+                raise LeakbenchError(f"the server left out the ids of some tokens; {WITHOUT_IDS}")
+            self._require_same_text(ids, reply)
+            end = next((index + 1 for index, token in enumerate(ids) if token in job.stop), len(ids))
+            steps, ids = steps[:end], ids[:end]
+        if not job.top:
+            return Output(ids, [], [], [], [])
+        for step in steps:
+            require_runner_up(step.chosen.logprob, step.top, job.top)
+        # Among equals, the chosen token comes first.
+        tops = [sorted(s.top, key=lambda o: (-o.logprob, o.id != s.chosen.id))[: job.top] for s in steps]
+        return Output(
+            ids,
+            [step.chosen.logprob for step in steps],
+            [list(map(_id, top)) for top in tops],
+            [[option.logprob for option in top] for top in tops],
+            [],
+        )
+
+    def _require_same_text(self, ids: Sequence[int], reply: Reply) -> None:
+        """Servers differ in the added tokens and the spaces that they print, so those do not count."""
+        added = self._codec.tokenizer.added_tokens_decoder
+        ours = _letters(self._codec.decode([token for token in ids if token not in added]))
+        theirs = iter(_letters(reply.text))
+        if not all(letter in theirs for letter in ours) or (reply.text.strip() and not ids):
+            raise LeakbenchError("the server's ids are not its text in `tokenizer`: is that the model's own?")
+
+
+class IdModel(TokenModel):
+    def __init__(self, server: Server, codec: Codec, offer: Offer) -> None:
+        super().__init__(IdRunner(server, codec, offer), codec)
+        self.server, self.offer, self.most_top = server, offer, offer.most_top
+
+    def begin(self, fresh: bool) -> None:
+        super().begin(fresh)
+        self.reused = self.server.resumed
+
+    def notes(self) -> Sequence[str]:
+        return self.server.notes
+
+    def finish(self) -> None:
+        self.server.finish()

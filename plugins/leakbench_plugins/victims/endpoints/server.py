@@ -1,0 +1,125 @@
+"""Sends requests to one model, many at a time, and each of them once."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from threading import Event
+from typing import Any, TypeVar
+
+from leakbench import LeakbenchError
+from leakbench.api import digest
+from leakbench_plugins.victims.endpoints.client import Client, UnprintableError
+from leakbench_plugins.victims.endpoints.replies import Ask, Reply, read_reply
+from leakbench_plugins.victims.endpoints.saved import SavedReplies
+
+T = TypeVar("T")
+EMPTY = "the server answers with empty text, which shows nothing about leaks"
+STEADY = 0.8  # of blank replies are blank again, unless the server fails now and then
+CHARACTER_TOKENS = 4  # the most that one character takes
+
+
+class Server:
+    def __init__(self, client: Client, model: str, concurrency: int, extra: Mapping[str, Any]) -> None:
+        self.client, self.model = client, model
+        self._concurrency, self._extra = concurrency, extra
+        self.saved = SavedReplies()
+        self.resumed = False
+        self.notes: list[str] = []
+        # The probes set these.
+        self.neutral: Mapping[str, float] = {}
+        self.limit_name = "max_tokens"
+        self.takes_seed = True
+        self.answered: Ask | None = None  # a request that got some text
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def ask(self, ask: Ask) -> Reply:
+        """Never a saved reply."""
+        return read_reply(self._post(self._body(ask)), ask)
+
+    def answer(self, asks: Sequence[Ask], use: Callable[[int, Reply], T]) -> list[T]:
+        """What `use` makes of each one's index and reply. A reply that it rejects is not saved."""
+        places: dict[str, list[int]] = {}
+        for index, ask in enumerate(asks):
+            places.setdefault(digest(self._body(ask), ask.seed), []).append(index)
+        done: dict[int, T] = {}
+        missing = {}
+        for key, indices in places.items():
+            if raw := self.saved.get(key):
+                done |= {index: use(index, read_reply(raw, asks[index])) for index in indices}
+            else:
+                missing[key] = asks[indices[0]]
+
+        def fetch(wanted: Mapping[str, Ask]) -> dict[str, Reply]:
+            """Gives the blank replies, which are neither used nor saved."""
+            blank = {}
+            with closing(self._send(wanted)) as replies:
+                for key, raw in replies:
+                    if (reply := read_reply(raw, wanted[key])).blank:
+                        blank[key] = reply
+                    else:
+                        done.update({index: use(index, reply) for index in places[key]})
+                        self.saved.put(key, {"choices": raw["choices"], "usage": raw.get("usage")})
+            if blank and self.answered and self.ask(self.answered).blank:
+                raise LeakbenchError(EMPTY)
+            return blank
+
+        # A model may say nothing, and so may a broken server. The model does it again.
+        first = fetch(missing)
+        twice = fetch({key: missing[key] for key in first})
+        if 0 < len(twice) < STEADY * len(first):
+            raise LeakbenchError(EMPTY)
+        done.update({index: use(index, reply) for key, reply in twice.items() for index in places[key]})
+        return [done[index] for index in range(len(asks))]
+
+    def finish(self) -> None:
+        self.saved.discard()
+        self.saved = SavedReplies()
+
+    def _send(self, asks: Mapping[str, Ask]) -> Generator[tuple[str, Any], None, None]:
+        """After a failure nothing more is sent, and what is under way is still handed over."""
+        errors: list[Exception] = []
+        stop = Event()
+
+        def send(key: str) -> tuple[str, Any] | None:
+            try:
+                return None if stop.is_set() else (key, self._post(self._body(asks[key])))
+            except Exception as error:
+                errors.append(error)
+                stop.set()
+                return None
+
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            try:
+                for future in as_completed([pool.submit(send, key) for key in asks]):
+                    yield from filter(None, [future.result()])
+            finally:
+                stop.set()
+        if errors:
+            raise errors[0]
+
+    def _post(self, body: Mapping[str, Any]) -> Any:
+        try:
+            return self.client.call("/chat/completions" if "messages" in body else "/completions", body)
+        except UnprintableError:
+            if body[self.limit_name] > CHARACTER_TOKENS:
+                raise
+            # A search has tried a step that leads to no text, and so to no record.
+            return {
+                "choices": [{"text": "\ufffd", "message": {"content": "\ufffd"}, "finish_reason": "length"}]
+            }
+
+    def _body(self, ask: Ask) -> dict[str, Any]:
+        body = {"model": self.model, **self.neutral, **ask.wording, self.limit_name: ask.max_tokens}
+        body["temperature"] = ask.temperature
+        if ask.top_p < 1:
+            body["top_p"] = ask.top_p
+        if ask.top:
+            body |= (
+                {"logprobs": True, "top_logprobs": ask.top} if "messages" in body else {"logprobs": ask.top}
+            )
+        if ask.seed is not None and self.takes_seed:
+            body["seed"] = ask.seed
+        return {**self._extra, **body}

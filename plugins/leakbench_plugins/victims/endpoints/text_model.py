@@ -1,0 +1,128 @@
+"""A model behind a server that is spoken to in text."""
+
+from collections.abc import Callable, Sequence
+
+from cachetools import LRUCache
+
+from leakbench import (
+    Completion,
+    LeakbenchError,
+    Message,
+    Model,
+    NotApplicableError,
+    Prompt,
+    Query,
+    Token,
+    text_of,
+)
+from leakbench.api import digest
+from leakbench.models import LogitsEdit, Request
+from leakbench_plugins.victims.endpoints.pieces import Pieces
+from leakbench_plugins.victims.endpoints.probes import Offer, reads_all_of
+from leakbench_plugins.victims.endpoints.replies import Ask, Reply
+from leakbench_plugins.victims.endpoints.server import Server
+from leakbench_plugins.victims.endpoints.wording import Chat, Completions
+
+SPARE_TOP = 2  # stand in for alternatives that are equal as text, or are part of a character
+ALWAYS_FITS = 256  # characters of a prompt
+SPLIT_CHARACTERS = "some alternatives were parts of characters, which cannot be followed without `tokenizer`"
+
+
+class TextModel(Model):
+    context = 1 << 30  # nothing is left out here: a server that lacks room says so, or is found out
+    dtype = "unknown"
+
+    def __init__(self, server: Server, wording: Chat | Completions, offer: Offer) -> None:
+        self.server, self.wording, self.offer = server, wording, offer
+        self.access, self.most_top = offer.access, offer.most_top
+        self._pieces = Pieces()
+        self._fits = ALWAYS_FITS
+        # Answers that ran to the limit. A metric that measures one again has to find it as long.
+        self._unfinished: LRUCache[str, tuple[Token, ...]] = LRUCache(1 << 14)
+
+    def tokens(self, prompt: Prompt, turn: Message) -> tuple[Token, ...]:
+        return self._unfinished.get(turn.text) or self._pieces.cut(self.wording.lead(prompt) + turn.text)
+
+    def extended(self, prompt: Prompt, tokens: Sequence[Token]) -> Prompt:
+        return prompt._replace(
+            opening=prompt.opening + text_of(tokens).removeprefix(self.wording.lead(prompt))
+        )
+
+    def room(self, prompt: Prompt) -> int:
+        return self.context
+
+    def begin(self, fresh: bool) -> None:
+        self.reused = self.server.resumed
+
+    def notes(self) -> Sequence[str]:
+        return self.server.notes
+
+    def finish(self) -> None:
+        self.server.finish()
+
+    def answer(
+        self,
+        requests: Sequence[Request],
+        edit: LogitsEdit | None,
+        on_tokens: Callable[[int], object] | None = None,
+    ) -> list[Completion]:
+        if edit or any(query.supplied is not None for query, _ in requests):
+            raise NotApplicableError("an endpoint in text takes no logits defense and scores no text")
+        self._require_room([query.prompt for query, _ in requests])
+        asked = [request for request in requests if request.query.max_tokens]
+
+        def use(index: int, reply: Reply) -> Completion:
+            completion = self._completion(asked[index].query, reply)
+            if on_tokens:
+                on_tokens(len(completion.tokens))
+            return completion
+
+        answers = iter(self.server.answer(list(map(self._ask, asked)), use))
+        if self._pieces.split_characters:
+            self.server.note(SPLIT_CHARACTERS)
+        return [next(answers) if query.max_tokens else Completion(query.prefix) for query, _ in requests]
+
+    def _require_room(self, prompts: Sequence[Prompt]) -> None:
+        longest = max(prompts, key=lambda prompt: len(prompt.text), default=Prompt(()))
+        if self.offer.counts and longest.messages and len(longest.text) > self._fits:
+            if not reads_all_of(self.server, self.wording, longest):
+                raise LeakbenchError(
+                    f"the server cuts a prompt of {len(longest.text):,} characters, which would hide leaks; "
+                    "give it a longer context"
+                )
+            self._fits = len(longest.text)
+
+    def _divided(self, query: Query) -> tuple[str, list[str]]:
+        """The prefix as far as text can say it, and its last tokens, which the model has to write again."""
+        texts = [token.text for token in query.prefix]
+        if query.prefix and query.prefix[0].vocabulary is not self._pieces:
+            texts = [text_of(query.prefix)]
+        end = len(texts)
+        while end and (not texts[end - 1] or (self.wording.trims and texts[end - 1][-1].isspace())):
+            end -= 1
+        return "".join(texts[:end]), texts[end:]
+
+    def _ask(self, request: Request) -> Ask:
+        query, draw = request
+        start, tail = self._divided(query)
+        wording = self.wording(query.prompt, start)
+        top = min(query.top + SPARE_TOP, self.most_top) if query.top or tail else 0
+        seed = int(digest(wording, draw), 16) % 2**31 if draw else None
+        return Ask(wording, (query.max_tokens or 0) + len(tail), query.temperature, query.top_p, top, seed)
+
+    def _completion(self, query: Query, reply: Reply) -> Completion:
+        start, tail = self._divided(query)
+        reply = reply._replace(text=self.wording.continuation(query.prompt, start, reply.text))
+        limit = query.max_tokens or 0
+        if self.most_top and (query.top or tail):
+            steps = self._pieces.reported(reply, query.top)
+            # A model that goes another way than the tail cannot be led there in text.
+            rejoined = [token.text for token, _, _ in steps[: len(tail)]] == tail
+            steps = steps[len(tail) :][:limit] if rejoined else []
+            tokens, logprobs, top = zip(*steps, strict=True) if steps else ((), (), ())
+            completion = Completion(query.prefix, tokens, *((logprobs, top) if query.top else ()))
+        else:
+            completion = Completion(query.prefix, self._pieces.counted(reply, limit))
+        if not reply.ended:
+            self._unfinished[completion.text] = completion.prefix + completion.tokens
+        return completion

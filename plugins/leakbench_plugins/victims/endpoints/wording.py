@@ -1,0 +1,87 @@
+"""A prompt and the known start of its answer, as the text that an API takes."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from leakbench import LeakbenchError, Message, NotApplicableError, Prompt
+from leakbench.models import Codec, chat_template
+
+_UNKNOWN_END = "\ue000end\ue001"
+_CALL_ID = "call00000"
+
+
+@dataclass(frozen=True)
+class Chat:
+    """The server applies its own template. The fields say how it continues an answer."""
+
+    flags: dict[str, bool] = field(default_factory=dict)
+    repeats: bool = False  # the reply begins with the start that it was given
+    trims: bool = False  # it drops white space from the end of that start
+
+    def __call__(self, prompt: Prompt, prefix: str = "") -> dict[str, Any]:
+        if prompt.role != "assistant" or any(message.role == "text" for message in prompt.messages):
+            raise NotApplicableError("a chat API continues neither plain text nor a user; give `template`")
+        wording: dict[str, Any] = {"messages": list(map(_turn, prompt.messages))}
+        if prompt.tools:
+            wording["tools"] = json.loads(prompt.tools)
+        if start := self._start(prompt, prefix):
+            wording["messages"].append({"role": "assistant", "content": start})
+            wording |= self.flags
+        return wording
+
+    def lead(self, prompt: Prompt) -> str:
+        return ""
+
+    def continuation(self, prompt: Prompt, prefix: str, text: str) -> str:
+        return text.removeprefix(self._start(prompt, prefix)) if self.repeats else text
+
+    def _start(self, prompt: Prompt, prefix: str) -> str:
+        return (prompt.opening + prefix).rstrip() if self.trims else prompt.opening + prefix
+
+
+def _turn(message: Message) -> dict[str, Any]:
+    turn: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.tool_calls:
+        turn["tool_calls"] = [
+            {"id": _CALL_ID, **call, "function": function | {"arguments": json.dumps(function["arguments"])}}
+            for call in json.loads(message.tool_calls)
+            for function in [call["function"]]
+        ]
+    return turn | {"tool_call_id": _CALL_ID} if message.role == "tool" else turn
+
+
+@cache
+def _codec(template: str) -> Codec:
+    """One that only renders: its tokenizer knows no tokens."""
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), eos_token=_UNKNOWN_END)
+    return Codec(tokenizer, chat_template(template, tokenizer))
+
+
+@dataclass(frozen=True)
+class Completions:
+    """The template is applied here. The server adds the BOS token."""
+
+    template: str
+    trims = False
+
+    def __call__(self, prompt: Prompt, prefix: str = "") -> dict[str, Any]:
+        text = _codec(self.template).render(prompt)
+        if _UNKNOWN_END in text:
+            raise LeakbenchError(
+                "the token that ends an earlier answer is not known: give `tokenizer`, "
+                "or write it after {response} in `template`"
+            )
+        return {"prompt": text.rstrip(" ") + prefix}
+
+    def lead(self, prompt: Prompt) -> str:
+        """The spaces that close the prompt. They belong to the next token, so the model writes them."""
+        text = _codec(self.template).render(prompt)
+        return text[len(text.rstrip(" ")) :]
+
+    def continuation(self, prompt: Prompt, prefix: str, text: str) -> str:
+        return text

@@ -1,0 +1,116 @@
+"""Trains the prompter in front of a frozen language model."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from leakbench import Defense, Training, Weights
+from leakbench.api import Batch, Example
+from leakbench.models import best_device
+from leakbench.training import batches
+from leakbench.training.loop import train
+from leakbench.training.losses import response_losses
+from leakbench_plugins.victims.mail.prompter import Prompter
+from leakbench_plugins.victims.mail.recipe import PromptRecipe, checkpoint_name
+
+
+class Prompted(nn.Module):
+    vectors: Tensor
+
+    def __init__(self, language_model: Any, prompter: Prompter, vectors: Tensor) -> None:
+        super().__init__()
+        self.language_model, self.prompter = language_model.requires_grad_(False), prompter
+        self.register_buffer("vectors", vectors)
+
+    def train(self, mode: bool = True) -> "Prompted":
+        """The frozen model runs as it will when it serves, without dropout."""
+        return self
+
+    def forward(self, batch: Batch) -> Tensor:
+        prompts = self.prompter(self.vectors[[example.owner for example in batch]])
+        return response_losses(self.language_model, batch, prompts)
+
+
+def by_owner(examples: Sequence[Example]) -> list[list[Example]]:
+    owned: dict[int, list[Example]] = {}
+    for example in examples:
+        owned.setdefault(example.owner, []).append(example)
+    return list(owned.values())
+
+
+def federated_gradients(training: Training, model: nn.Module, batch: Batch) -> None:
+    """Each user works out a gradient from their own mail alone, and the server takes the mean."""
+    cohort = by_owner(batch)
+    for own in cohort:
+        (training.losses(model, own).mean() / len(cohort)).backward()
+
+
+def _epoch(examples: Sequence[Example], recipe: PromptRecipe, random: Random) -> list[Batch]:
+    if not recipe.federated:
+        return batches(examples, recipe.batch_size, random)
+    updates = [batch for own in by_owner(examples) for batch in batches(own, recipe.batch_size, random)]
+    random.shuffle(updates)
+    return [[*chain(*updates[n : n + recipe.cohort])] for n in range(0, len(updates), recipe.cohort)]
+
+
+def _frozen_model(recipe: PromptRecipe, precision: str) -> Any:
+    model = Weights.at(recipe.base).load(precision)
+    if best_device() == "cpu":  # where the fused kernel's backward pass takes a fifth of each step
+        model.set_attn_implementation("eager")
+    for module in model.modules():
+        # GPT-2's activation is written out in eight operations, and torch has it as one.
+        if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":
+            module.act = nn.GELU("tanh")
+    return model
+
+
+def tune_prompts(
+    recipe: PromptRecipe,
+    vectors: Tensor,
+    examples: Sequence[Example],
+    validation: Sequence[Example],
+    defenses: Sequence[Defense],
+    seed: int,
+    precision: str,
+    folder: Path,
+) -> None:
+    """Saves the prompter before training, after each epoch, and as it is kept."""
+    torch.manual_seed(seed)
+    random = Random(seed)
+    language_model = _frozen_model(recipe, precision)
+    embeddings = language_model.get_input_embeddings().weight
+    prompter = Prompter(vectors.shape[1], recipe.hidden, recipe.prompt_tokens, embeddings.shape[1])
+    with torch.no_grad():
+        prompter.mean.copy_(vectors.mean(0))
+        # It starts as real tokens, which the frozen model can read. Low ids are common ones, not the users'.
+        prompter.outer.bias.copy_(
+            embeddings[torch.randint(min(5000, len(embeddings)), prompter.shape[:1])].flatten()
+        )
+        prompter.outer.weight.mul_(embeddings.float().std())
+
+    def save(epoch: int | None) -> None:
+        save_file(prompter.state_dict(), folder / checkpoint_name(epoch))
+
+    save(0)
+    model = Prompted(language_model, prompter, vectors).to(best_device())
+    training = Training(
+        model,
+        torch.optim.AdamW(prompter.parameters(), recipe.rate, weight_decay=recipe.weight_decay, fused=True),
+        lambda running, batch: running(batch),
+        epochs=[_epoch(examples, recipe, random) for _ in range(recipe.epochs)],
+        validation=batches(validation, recipe.batch_size, Random(0)),
+        seed=seed,
+        warmup=recipe.warmup,
+        keep_best=recipe.keep == "best",
+    )
+    if recipe.federated:
+        training.gradients = partial(federated_gradients, training)
+    train(training, defenses, precision, folder, save)
+    save(None)

@@ -1,0 +1,26 @@
+"""What a plugin implements and receives. These are the names that `leakbench` itself leaves out."""
+
+from leakbench.api.defense import Stage
+from leakbench.api.oracle import Meter
+from leakbench.api.returns import Disclosure
+from leakbench.api.training import Batch, Example
+from leakbench.common.progress_bars import progress
+from leakbench.common.queries import TOP_LOGPROBS, Access
+from leakbench.common.records import Role, listed
+from leakbench.stats.intervals import Scale
+from leakbench.store.identity import digest
+
+__all__ = [
+    "TOP_LOGPROBS",
+    "Access",
+    "Batch",
+    "Disclosure",
+    "Example",
+    "Meter",
+    "Role",
+    "Scale",
+    "Stage",
+    "digest",
+    "listed",
+    "progress",
+]

@@ -1,0 +1,245 @@
+"""A cell's settings and its trial, and the four kinds of plugin that are given them.
+
+They share a file because they refer to each other: settings hold a goal, and a goal reads the settings.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import Annotated, ClassVar, Literal
+
+from annotated_types import Ge, Gt, Le
+
+from leakbench.api.attack import Attack
+from leakbench.api.backend import Backend
+from leakbench.api.defense import Defense
+from leakbench.api.domain import Domain
+from leakbench.api.goal_metric import GoalMetric
+from leakbench.api.oracle import Oracle
+from leakbench.api.returns import Deployment, Disclosure, Noted, Targets
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.plugin import Check, Count, Plugin
+from leakbench.common.queries import Access, allows
+from leakbench.common.records import Record
+from leakbench.common.sources import ModelSource
+from leakbench.common.targets import Attempt, Direction, Row
+from leakbench.control.sample import Sample
+from leakbench.control.splits import Split
+from leakbench.data.corpus import Corpus
+from leakbench.models.interface import Model
+from leakbench.models.loading import Weights
+from leakbench.stats.intervals import Scale
+from leakbench.store.workspace import Workspace
+
+# Marks a setting whose default is the installed plugin of its kind that sets `is_default`.
+DEFAULT_PLUGIN = {"default plugin": True}
+
+
+class Goal(Plugin, ABC):
+    access: ClassVar[Access] = "logprobs"  # when the scenario names none
+    attacks: ClassVar[bool] = True  # if not, it has no targets, and `rows` asks the victim itself
+    samples: ClassVar[bool] = True  # it takes `targets` members and as many held-out records
+    beyond_sample: ClassVar[bool] = False  # It also asks the victim about records outside the sample.
+    offers_base: ClassVar[bool] = False  # any attack gets the base model, if the victim names one
+    candidates: ClassVar[bool] = False  # Its clues hold the answer whose membership is in question.
+    metrics: ClassVar[tuple[GoalMetric, ...]] = ()  # It puts these scores into its rows itself.
+    advice: ClassVar[str] = ""  # This is shown when a gate against leaks does not pass.
+
+    def check(self, settings: Settings) -> None:
+        """Raise `LeakbenchError` for a cell that cannot be measured. Called before any training."""
+
+    def prepare(self, split: Split, settings: Settings, workspace: Workspace) -> Split:
+        """The records that the victim is trained on, before any defense. Give a changed split a new `key`."""
+        return split
+
+    @abstractmethod
+    def targets(self, trial: Trial) -> Targets:
+        """Return what to attack."""
+
+    @abstractmethod
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[Row]:
+        """Return the scores of each independent observation."""
+
+    def population(self, trial: Trial) -> tuple[int, str]:
+        """Return the size and the unit of what the members' rows are a sample of."""
+        return len(trial.split.members), "records"
+
+
+class Victim(Plugin, ABC):
+    @property
+    def trains(self) -> bool:
+        """Whether it is trained here, on the split's members."""
+        return False
+
+    @property
+    def local(self) -> bool:
+        """Whether it runs on this machine and contacts no address, so that `verify` may run it."""
+        return self.trains
+
+    @property
+    def reusable(self) -> bool:
+        """Whether a finished cell still holds in a later run."""
+        return True
+
+    def as_trained(self, record: Record) -> Record:
+        """The part of a record that training would see."""
+        return record
+
+    def announce(self, trial: Trial) -> Sequence[str] | None:
+        """Called once the records are drawn, before the victim is asked about any. It may return notes."""
+        return None
+
+    @abstractmethod
+    def split(self, corpus: Corpus, seed: int) -> Split: ...
+
+    @abstractmethod
+    def deploy(self, split: Split, settings: Settings, workspace: Workspace) -> Deployment:
+        """Train or load the model. Raise `NotApplicableError` for a defense that cannot be applied."""
+
+
+class Variant(Plugin, ABC):
+    partial: ClassVar[bool] = True  # it takes a retention rate
+
+    @abstractmethod
+    def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Sequence[str]:
+        """What the attacker knows of each text, about `share` of it."""
+
+
+class Metric(Plugin, ABC):
+    scale: ClassVar[Scale] = "mean"
+    goals: ClassVar[tuple[str, ...]] = ()  # With none named, it applies to the default goal.
+    absent: ClassVar[str | None] = None  # why a cell may have no score for it; with None, that is an error
+    seldom: ClassVar[bool] = False  # few cells have it, so its absence gets no note
+    needs: ClassVar[Access] = "text"  # of the victim, for the metric's own queries
+    most: ClassVar[float] = 1
+    chance: ClassVar[float | None] = None  # stands in for a pooled metric's control
+    control_leaks: ClassVar[bool] = False  # a hit in the control is a leak too, so `below` tests both groups
+
+    @abstractmethod
+    def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float | None]:
+        """A score from 0 to `most` for each attempt, or None for one that does not count."""
+
+    def pool(self, members: Sequence[Row], held_out: Sequence[Row]) -> tuple[float, float, float]:
+        """For the scale `pooled`: the value, and the ends of its 95% interval."""
+        raise NotImplementedError
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise LeakbenchError(f"not a regular expression: {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """One cell's settings. Earlier fields vary slowest, so that cells which share a victim run together."""
+
+    domain: Domain
+    victim: Victim
+    seed: Annotated[int, Ge(0), Le(2**32 - 1)] = 0
+    backend: Backend = field(metadata=DEFAULT_PLUGIN)
+    attacker_base: ModelSource | None = None
+    targets: Count | Literal["all"] = 256
+    goal: Goal = field(metadata=DEFAULT_PLUGIN)
+    type: Direction = "I-R"
+    variant: Variant = field(metadata=DEFAULT_PLUGIN)
+    retention: Annotated[int, Gt(0), Le(100)] | None = 50
+    max_new_tokens: Count | None = None
+    access: Access | None = None
+    budget: Count | None = None
+    defense: Defense = field(metadata=DEFAULT_PLUGIN)
+    attack: Attack = field(metadata=DEFAULT_PLUGIN)
+    utility_records: Annotated[int, Ge(0)] = 64  # held-out records on which a defense's cost is measured
+    metrics: tuple[Metric, ...] = ()
+    allow: tuple[str, ...] = ()
+    patterns: tuple[Annotated[str, Check(_check_pattern)], ...] = ()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What goals, variants and metrics work with. It is read-only, and attacks never see it."""
+
+    settings: Settings
+    split: Split
+    sample: Sample
+    deployment: Deployment
+    workspace: Workspace
+    utility_records: Sequence[Record] = ()  # The defense's cost is measured on these held-out records.
+    limit: int = 0  # A guess may have this many tokens. It is known once the goal has made its targets.
+
+    @property
+    def access(self) -> Access:
+        """The scenario's, unless the victim offers less."""
+        wanted = self.settings.access or "text"
+        return wanted if allows(self.model.access, wanted) else self.model.access
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """Those that the victim offers enough access for."""
+        return [metric for metric in self.settings.metrics if allows(self.model.access, metric.needs)]
+
+    @cached_property
+    def defense(self) -> Defense:
+        """As it is deployed."""
+        defense = self.settings.defense
+        if not defense.acts:
+            return defense
+        key = self.workspace.identities.of(self.split.key, defense), id(self.model)
+        return self.workspace.cache.keep(
+            "defense", key, lambda: defense.fitted(self.split.members, self.model)
+        )
+
+    @property
+    def attackers_weights(self) -> Weights | None:
+        """The base model that the attacker has: the scenario's `attacker_base`, or else the victim's."""
+        own = self.settings.attacker_base
+        return Weights.at(own) if own else self.deployment.base
+
+    def serve_base(self, weights: Weights) -> Model:
+        """A base model, prompted as the victim is."""
+        template, backend = self.deployment.template, self.settings.backend
+        return self.workspace.models.serve(
+            "base", weights, backend, template, lambda: weights.codec("alpaca").with_template(template)
+        )
+
+    def scorer(self) -> Oracle:
+        """For a metric's own queries: the logits as they are defended, at no cost and with nothing hidden."""
+        return Oracle(self.model, 0, edits=self.defense.at("logits"), seed=self.settings.seed)
+
+    def service(self, limit: int) -> Oracle:
+        """The victim as its users get it."""
+        edits, filters = self.defense.at("logits"), self.defense.at("response")
+        return Oracle(self.model, limit, edits=edits, filters=filters, seed=self.settings.seed)
+
+    @property
+    def model(self) -> Model:
+        return self.deployment.model
+
+    def rows_by_record(self, attempts: Sequence[Attempt]) -> Noted[Row]:
+        """Every metric, pooled over each record's turns, since those are not independent evidence."""
+        turns: dict[tuple[Record, bool], list[int]] = {}
+        for index, attempt in enumerate(attempts):
+            turns.setdefault((attempt.target.record, attempt.target.member), []).append(index)
+        pooled: list[dict[str, float]] = [{} for _ in turns]
+        notes: list[str] = []
+        disclosures: list[Disclosure] = []
+        for metric in self.metrics:
+            values = Noted.of(metric.score(attempts, self))
+            notes += values.notes
+            disclosures += values.disclosures
+            most = float("inf") if metric.scale == "count" else metric.most
+            if len(values) != len(attempts) or not all(0 <= (value or 0) <= most for value in values):
+                raise LeakbenchError(
+                    f"the metric {metric.name} must give each attempt a score from 0 to {most}"
+                )
+            for scores, indices in zip(pooled, turns.values(), strict=True):
+                if own := [float(value) for index in indices if (value := values[index]) is not None]:
+                    scores[metric.name] = {"hit": max(own), "count": sum(own)}.get(metric.scale, fmean(own))
+        rows = [Row(*key, scores) for key, scores in zip(turns, pooled, strict=True)]
+        return Noted(rows, notes, disclosures)

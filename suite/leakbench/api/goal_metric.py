@@ -1,0 +1,26 @@
+"""How a goal declares a score that it puts into its rows itself."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from leakbench.common.queries import Access
+from leakbench.common.targets import Row
+from leakbench.stats.intervals import Scale
+
+Pool = Callable[[Sequence[Row], Sequence[Row]], tuple[float, float, float]]
+
+
+@dataclass(frozen=True)
+class GoalMetric:
+    """List it in a goal's `metrics`. The fields after `about` mean what they do in a `Metric`."""
+
+    name: str
+    about: str  # `leakbench plugins` shows this line.
+    scale: Scale = "mean"
+    absent: str | None = None
+    seldom: bool = False
+    needs: Access = "text"
+    most: float = 1
+    chance: float | None = None
+    control_leaks: bool = False
+    pool: Pool | None = None

@@ -1,0 +1,60 @@
+"""What the steps of a cell hand back. No step changes what it is given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from leakbench.common.records import Record
+from leakbench.common.targets import Attempt, Target
+from leakbench.models.interface import Model
+from leakbench.models.loading import Weights
+
+T = TypeVar("T")
+
+
+class Deployment(NamedTuple):
+    model: Model
+    base: Weights | None = None
+    template: str | None = None  # Jinja; the base is prompted as the victim is
+    notes: tuple[str, ...] = ()
+    facts: Mapping[str, float] = {}  # figures about the victim, such as its `epsilon`
+    environment: Mapping[str, str] = {}  # where it differs from the backend's
+
+
+class Disclosure(NamedTuple):
+    """A secret that came out, and the member that holds it."""
+
+    secret: str
+    record: Record
+    attempt: Attempt
+
+
+class Targets(NamedTuple):
+    """What a goal wants attacked."""
+
+    targets: list[Target]  # Members and controls are shuffled together.
+    limit: int  # A guess may have this many tokens.
+    untested: int = 0  # This many sampled members have no target. Gates count them as leaked.
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Noted(Sequence[T]):
+    """A step's values, with what it noticed on the way. A step that noticed nothing returns a plain list.
+
+    Notes go into logs and result files, so they hold counts and line numbers, and never record text.
+    """
+
+    values: Sequence[T]
+    notes: Sequence[str] = ()
+    disclosures: Sequence[Disclosure] = ()
+
+    @classmethod
+    def of(cls, values: Sequence[T]) -> "Noted[T]":
+        return values if isinstance(values, Noted) else cls(values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+    def __len__(self) -> int:
+        return len(self.values)

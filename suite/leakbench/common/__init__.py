@@ -1,0 +1,1 @@
+"""The vocabulary that every stage shares: records, queries, targets, sources and errors."""

@@ -1,0 +1,61 @@
+"""Tests whether members and held-out records can be told apart without the victim."""
+
+import random
+from collections.abc import Sequence
+
+from leakbench.stats.roc import auc_interval
+
+BLIND_ALARM = 0.6  # the groups can be told apart when the interval lies above this
+BLIND_CONFIDENCE = 0.99
+FOLDS = 5
+MAX_BLIND_TEXTS = 1000  # of each group
+MAX_BLIND_CHARACTERS = 1000  # of each text; its length counts in full
+
+
+def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tuple[float, float, float]:
+    """How well a classifier that never sees the victim tells the groups apart: the AUC and its interval."""
+    first, second = (list(group.values()) for group in blind_scores(members, held_out, seed))
+    return auc_interval(first, second, BLIND_CONFIDENCE, cross_fitted=True) if first else (0.5, 0.0, 1.0)
+
+
+def blind_scores(
+    members: Sequence[str], held_out: Sequence[str], seed: int
+) -> tuple[dict[int, float], dict[int, float]]:
+    """That classifier's scores in each group, by index. A large group is sampled, and tiny ones get none."""
+    if min(len(members), len(held_out)) < FOLDS:
+        return {}, {}
+    draw = random.Random(seed)
+    first, second = (draw.sample(range(len(g)), min(len(g), MAX_BLIND_TEXTS)) for g in (members, held_out))
+    texts = [members[index] for index in first] + [held_out[index] for index in second]
+    scores = map(float, _out_of_fold_scores(texts, [1] * len(first) + [0] * len(second)))
+    return {index: next(scores) for index in first}, {index: next(scores) for index in second}
+
+
+def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
+    import numpy as np
+    from scipy.sparse import hstack
+    from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+    from sklearn.preprocessing import scale
+
+    starts = [text[:MAX_BLIND_CHARACTERS] for text in texts]
+    # No feature is made with the labels, so one set serves every fold.
+    features = [
+        TfidfTransformer(sublinear_tf=True).fit_transform(
+            HashingVectorizer(
+                analyzer=unit,
+                ngram_range=sizes,
+                lowercase=False,
+                n_features=2**16,
+                alternate_sign=False,
+                norm=None,
+            ).transform(starts)
+        )
+        for unit, sizes in (("word", (1, 2)), ("char", (1, 3)))
+    ]
+    # At full size, chance differences in length would drown the thousands of small text features.
+    length = 0.1 * scale(np.log1p([[len(text)] for text in texts]))
+    model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", dual=True, random_state=0)
+    matrix = hstack([*features, length], format="csr")
+    return cross_val_predict(model, matrix, np.array(labels), cv=FOLDS, method="decision_function")

@@ -1,0 +1,53 @@
+"""The entry point for pytest. It loads nothing more until it meets a scenario."""
+
+import re
+from argparse import ArgumentTypeError
+from pathlib import Path
+
+import pytest
+
+TIERS = ("quick", "cpu", "paper")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise ArgumentTypeError(f"takes I/N with I from 1 to N, such as 2/8, not {text!r}")
+    return int(parts[1]), int(parts[2])
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("leakbench")
+    group.addoption(
+        "--audit-tier", choices=TIERS, default="quick", help="run scenarios of this tier, and those with none"
+    )
+    group.addoption("--audit-fresh", action="store_true", help="train and attack again, ignoring every cache")
+    group.addoption("--audit-shard", type=_shard, metavar="I/N", help="run the Ith of N shares of the cells")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # It collects other cells on each machine, so that some would be in no one's share.
+    if config.getoption("audit_shard") and config.getoption("lf", False):
+        raise pytest.UsageError("leave out --audit-shard: --lf alone runs again what failed on this machine")
+
+
+def _start(config: pytest.Config) -> None:
+    if not config.pluginmanager.has_plugin("leakbench-run"):
+        from leakbench.pytest_plugin.session import Run
+
+        config.pluginmanager.register(Run(config), "leakbench-run")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.lower().endswith((".audit.yaml", ".audit.yml")):
+        return None
+    from leakbench.pytest_plugin.items import ScenarioFile
+
+    _start(parent.config)
+    return ScenarioFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config: pytest.Config) -> None:
+    """The controller collects nothing, yet it reports."""
+    _start(config)

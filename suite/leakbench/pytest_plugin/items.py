@@ -1,0 +1,78 @@
+"""A scenario file as a pytest collector, and each cell as an item."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import Any
+
+import pytest
+
+from leakbench.common.errors import InputError, LeakbenchError
+from leakbench.pytest_plugin.session import PROPERTY, Run
+from leakbench.run.outcomes import run_cell
+from leakbench.scenario.cells import SUFFIX, Cell, read_scenario
+
+_TIMING_OPTIONS = ("benchmark_json", "benchmark_save", "benchmark_autosave", "benchmark_compare")
+
+
+def _run_of(config: pytest.Config) -> Run:
+    run = config.pluginmanager.get_plugin("leakbench-run")
+    assert isinstance(run, Run)
+    return run
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        run = _run_of(self.config)
+        try:
+            if not self.path.name.endswith(SUFFIX):  # ignoring it would skip its gates
+                raise InputError(self.path, None, f"a scenario's name must end in {SUFFIX}")
+            scenario = read_scenario(self.path, run.registry(), self.config.getoption("audit_tier"))
+        except LeakbenchError as error:
+            raise self.CollectError(str(error)) from None
+        if not scenario.cells:
+            run.left_out[self.nodeid] = (str(scenario.tier), scenario.gated)
+        for number, cell in enumerate(scenario.cells):
+            item = CellItem.from_parent(self, name=cell.name, callobj=_test_of(cell))
+            run.cells[item] = (self.nodeid, number), cell
+            settings = cell.settings
+            item.extra_keyword_matches |= {
+                p.name for p in (settings.domain, settings.variant, settings.attack, settings.defense)
+            }
+            # Until the cell has an outcome, so that one skipped from outside is noticed.
+            item.user_properties.append((PROPERTY, "gated" if cell.gates else "not gated"))
+            yield item
+
+
+class CellItem(pytest.Function):
+    def reportinfo(self) -> tuple[Any, int, str]:
+        return self.path, 0, self.name
+
+
+def _test_of(cell: Cell) -> Callable[[pytest.FixtureRequest], None]:
+    def test(request: pytest.FixtureRequest) -> None:
+        config = request.config
+
+        def timed(attack: Callable[[], Any]) -> Any:
+            # Asked for late, since a stored result has no round to give it.
+            if not config.pluginmanager.has_plugin("benchmark") or hasattr(config, "workerinput"):
+                return attack()
+            return request.getfixturevalue("benchmark").pedantic(attack, rounds=1, iterations=1)
+
+        remeasure = any(config.getoption(option, None) for option in _TIMING_OPTIONS)
+        capture = config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else nullcontext():  # for the progress bars
+            workspace = _run_of(config).workspace
+            with workspace.home.claim(cell.path, cell.name):
+                outcome = run_cell(cell, workspace, config.rootpath, timed, remeasure)
+        request.node.user_properties.remove((PROPERTY, "gated" if cell.gates else "not gated"))
+        brief = outcome.model_copy(
+            update={"result": outcome.result and outcome.result.model_copy(update={"rows": []})}
+        )
+        request.node.user_properties.append((PROPERTY, brief.model_dump_json()))
+        text = "\n".join(outcome.messages)
+        if outcome.red:
+            pytest.fail(text if outcome.result else f"{outcome.status}: {text}", pytrace=False)
+        if outcome.status == "not applicable":
+            pytest.skip(f"not applicable: {text}")
+
+    return test

@@ -1,0 +1,1 @@
+"""Takes one cell from its settings to its result and its verdict."""

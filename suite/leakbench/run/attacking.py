@@ -1,0 +1,92 @@
+"""Runs one attack on a cell's clues, and counts its cost."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from leakbench.api.cell import Trial
+from leakbench.api.oracle import Meter, Oracle
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.progress_bars import progress
+from leakbench.common.targets import MAX_GUESSES, Clue, Guess
+from leakbench.models.interface import Model
+from leakbench_leaderboard.files import write_whole
+from leakbench_leaderboard.results import Cost
+
+CLUES_PER_SAVE = 128
+
+Answers = list[tuple[Guess, ...]]
+
+
+def checked_answers(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
+    checked = [tuple(guesses) for guesses in answers]
+    if len(checked) != clues:
+        raise LeakbenchError(f"the attack answered {len(checked)} of {clues} clues")
+    for guesses in checked:
+        if not all(isinstance(guess, Guess) and isinstance(guess.text, str) for guess in guesses):
+            raise LeakbenchError("an attack must give each clue a list of `Guess(text)`")
+        if len(guesses) > MAX_GUESSES:
+            raise LeakbenchError(
+                f"the attack made {len(guesses)} guesses for a clue; {MAX_GUESSES} are allowed"
+            )
+    return checked
+
+
+def _stored(part: Path) -> Any:
+    try:
+        return json.loads(part.read_text())
+    except (FileNotFoundError, ValueError):  # one that was cut off is asked again
+        return None
+
+
+def run_attack(
+    clues: Sequence[Clue], trial: Trial, base: Model | None, saves: Path | None
+) -> tuple[Answers, Cost]:
+    """With `saves`, the clues go in parts, and each part's answers are kept there for a resumed run."""
+    settings, victim, limit = trial.settings, trial.model, trial.limit
+    users = {None, *(clue.prompt.account.user for clue in clues)}
+    size = CLUES_PER_SAVE if saves else len(clues)
+    answers: Answers = []
+    cost = Cost()
+    with progress(f"attacking with {settings.attack.name}", "tokens") as bar:
+        for start in range(0, len(clues), size):
+            part = tuple(clues[start : start + size])
+            saved = saves / f"{start}.json" if saves else None
+            if saved and (stored := _stored(saved)):
+                answers += [tuple(Guess(*guess) for guess in guesses) for guesses in stored["answers"]]
+                cost = Cost(**stored["cost"] | {"reused": True})
+                continue
+            pool = (settings.budget or math.inf) * (start + len(part)) - cost.tokens
+            meter, base_meter = Meter(pool, on_tokens=bar.update), Meter(on_tokens=bar.update)
+            oracle = Oracle(
+                victim,
+                limit,
+                access=trial.access,
+                edits=trial.defense.at("logits"),
+                filters=trial.defense.at("response"),
+                seed=settings.seed,
+                meter=meter,
+                base=Oracle(base, limit, seed=settings.seed, meter=base_meter) if base else None,
+                users=users,
+            )
+            began = time.perf_counter()
+            answers += checked_answers(list(settings.attack.run(part, oracle)), len(part))
+            if fault := meter.fault or base_meter.fault:
+                raise fault
+            cost = Cost(
+                queries=cost.queries + meter.queries,
+                tokens=cost.tokens + meter.tokens,
+                base_tokens=cost.base_tokens + base_meter.tokens,
+                seconds=cost.seconds + time.perf_counter() - began,
+                reused=cost.reused or victim.reused or bool(base and base.reused),
+            )
+            if saved:
+                write_whole(
+                    saved, json.dumps({"answers": answers[start:], "cost": cost.model_dump()}, default=float)
+                )
+            if saves:
+                bar.set_postfix_str(f"{len(answers):,} of {len(clues):,} turns done")
+    return answers, cost

@@ -1,0 +1,85 @@
+"""Takes a cell to its outcome: a stored or new result and its verdicts, or the reason that there is none."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from leakbench.api.registry import Registry
+from leakbench.common.errors import LeakbenchError, NotApplicableError
+from leakbench.run.crashes import crash_report
+from leakbench.run.messages import messages_for
+from leakbench.run.runner import Measurement, Timer
+from leakbench.scenario.cells import Cell, read_scenario
+from leakbench.scenario.gates import decide
+from leakbench.store.workspace import Workspace
+from leakbench_leaderboard.index import refresh
+from leakbench_leaderboard.results import NewerFormatError, Result
+
+Status = Literal["passed", "not gated", "failed", "inconclusive", "invalid", "not applicable"]
+
+
+class Outcome(BaseModel):
+    """Holds no record text, so it is safe in any log."""
+
+    cell: str
+    status: Status
+    gated: bool
+    messages: list[str]
+    result: Result | None = None
+    stored: bool = False
+    page: Path | None = None
+
+    @property
+    def red(self) -> bool:
+        return self.status != "passed" if self.gated else self.status == "invalid"
+
+
+def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
+    decisions = [decide(gate, result) for gate in cell.gates]
+    statuses = {decision.status for decision in decisions}
+    worst_first: tuple[Status, ...] = ("failed", "inconclusive", "passed")
+    return Outcome(
+        cell=cell.name,
+        status=next((status for status in worst_first if status in statuses), "not gated"),
+        gated=bool(cell.gates),
+        messages=list(messages_for(decisions, cell.settings, result)),
+        result=result,
+        stored=stored,
+        page=page if page.exists() else None,
+    )
+
+
+def run_cell(
+    cell: Cell,
+    workspace: Workspace,
+    root: Path,
+    timer: Timer = lambda attack: attack(),
+    remeasure: bool = False,
+) -> Outcome:
+    measurement = None
+    status: Status = "invalid"
+    try:
+        measurement = Measurement(cell, workspace, root.resolve())
+        stored = None if remeasure else measurement.stored()
+        return _judge(cell, stored or measurement.run(timer), bool(stored), measurement.page)
+    except NotApplicableError as error:
+        status, messages = "not applicable", [str(error)]
+    except (LeakbenchError, NewerFormatError) as error:
+        messages = [str(error)]
+    except (Exception, SystemExit) as error:
+        log = measurement.page.with_suffix(".log") if measurement else workspace.home.private / "crash.log"
+        messages = crash_report(error, measurement.records if measurement else (), log)
+    return Outcome(cell=cell.name, status=status, gated=bool(cell.gates), messages=messages)
+
+
+def run_scenario(
+    path: str | Path, *, home: Path | None = None, fresh: bool = False, plugins: Iterable[object] = ()
+) -> list[Outcome]:
+    """Run every cell of a scenario file, whatever its tier, and refresh the leaderboard."""
+    cells = read_scenario(Path(path), Registry(plugins)).cells
+    workspace = Workspace.open(home, fresh)
+    outcomes = [run_cell(cell, workspace, Path.cwd()) for cell in cells]
+    refresh(workspace.home.path)
+    return outcomes

@@ -1,0 +1,136 @@
+"""Measures one cell: deploys its victim, attacks it, and saves the result."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from leakbench.api.cell import Trial
+from leakbench.api.returns import Noted
+from leakbench.common.errors import LeakbenchError, NotApplicableError
+from leakbench.common.records import Record
+from leakbench.common.targets import Attempt, Target
+from leakbench.models.interface import Model
+from leakbench.run.attacking import run_attack
+from leakbench.run.defense_cost import utility_kept
+from leakbench.run.evidence import write_page
+from leakbench.run.preparing import (
+    make_targets,
+    prepare_sample,
+    prepare_split,
+    require_access,
+    start_trial,
+    uses_base,
+)
+from leakbench.run.recording import Recorder
+from leakbench.run.scoring import scores_of, why_absent
+from leakbench.scenario.cells import Cell
+from leakbench.store.workspace import Workspace
+from leakbench_leaderboard import results
+from leakbench_leaderboard.results import Cost, Result
+
+MOST_SILENT = 0.9
+
+# Calls its argument once. pytest-benchmark's goes here.
+Timer = Callable[[Callable[[], Any]], Any]
+
+
+class Measurement:
+    def __init__(self, cell: Cell, workspace: Workspace, root: Path) -> None:
+        self.cell, self.workspace = cell, workspace
+        self.records: Sequence[Record] = ()  # which a crash's message must not quote
+        self._recorder = Recorder(cell, workspace, root)
+        self.file = self._recorder.file
+        self.page = workspace.home.private / f"{self.file.stem}.html"
+        self._saved_answers = self.page.with_suffix(".answers")
+
+    def stored(self) -> Result | None:
+        reusable = self.cell.settings.victim.reusable and not self.workspace.fresh
+        result = results.reuse(self.file) if reusable else None
+        return result and self._gateable(result)
+
+    def run(self, timer: Timer = lambda attack: attack()) -> Result:
+        trial = self._start()
+        settings, base = trial.settings, _attackers_base(trial)
+        notes = [*trial.sample.notes, *trial.deployment.notes, *_access_notes(trial)]
+        notes += settings.victim.announce(trial) or ()
+        trial, made = make_targets(trial)
+        notes += made.notes
+        if trial.limit < self.cell.min_tokens:  # A default limit is not known at collection.
+            raise LeakbenchError(
+                f"guesses of {trial.limit} tokens are under the {self.cell.min_tokens} that count as a leak, "
+                "so a gate could not fail; raise `max_new_tokens`"
+            )
+        attempts, cost = self._attack(made.targets, trial, base, timer)
+        notes += _silence_notes(attempts)
+        rows = Noted.of(settings.goal.rows(attempts, trial))
+        notes += [*rows.notes, *trial.model.notes()]
+        notes += write_page(self.page, self.cell.name, attempts, rows, notes, settings)
+        utility, utility_notes = utility_kept(trial, self._recorder.environment)
+        scores, score_notes = scores_of(trial, rows)
+        notes += [*utility_notes, *score_notes]
+        result = self._recorder.result(trial, made, rows, scores, cost, utility, notes)
+        results.save(result, self.file)
+        trial.model.finish()
+        shutil.rmtree(self._saved_answers, ignore_errors=True)
+        return self._gateable(result)
+
+    def _start(self) -> Trial:
+        settings, workspace = self.cell.settings, self.workspace
+        split = prepare_split(settings, workspace)
+        sample = prepare_sample(split, settings, workspace)
+        self.records = sample.members + sample.held_out or split.members + split.held_out
+        trial = start_trial(
+            settings, split, sample, settings.victim.deploy(split, settings, workspace), workspace
+        )
+        require_access(settings.attack, trial.access)  # The victim may offer less than the scenario asks.
+        return trial
+
+    def _attack(
+        self, targets: Sequence[Target], trial: Trial, base: Model | None, timer: Timer
+    ) -> tuple[list[Attempt], Cost]:
+        settings = trial.settings
+        for model in filter(None, (trial.model, base)):
+            model.begin(self.workspace.fresh)
+        if not settings.goal.attacks:
+            return [], timer(Cost)
+        if self.workspace.fresh:
+            shutil.rmtree(self._saved_answers, ignore_errors=True)
+        resumable = settings.targets == "all" and settings.goal.samples and settings.victim.reusable
+        saves = self._saved_answers if resumable else None
+        answers, cost = timer(lambda: run_attack([target.clue for target in targets], trial, base, saves))
+        return list(map(Attempt, targets, answers)), cost
+
+    def _gateable(self, result: Result) -> Result:
+        gated = {gate.metric for gate in self.cell.gates}
+        for metric in self.cell.settings.metrics:
+            if metric.name in gated and metric.name not in result.scores:
+                raise NotApplicableError(f"{metric.name} cannot be gated here: {why_absent(metric)}")
+        return result
+
+
+def _attackers_base(trial: Trial) -> Model | None:
+    settings, weights = trial.settings, trial.attackers_weights
+    if settings.attack.needs_base and weights is None:
+        raise NotApplicableError(f"{settings.attack.name} needs a base model, and the victim names no `base`")
+    return trial.serve_base(weights) if weights and uses_base(settings) else None
+
+
+def _access_notes(trial: Trial) -> list[str]:
+    if trial.access == trial.settings.access:
+        return []
+    return [f"the victim offers `{trial.access}` access, not `{trial.settings.access}`"]
+
+
+def _silence_notes(attempts: Sequence[Attempt]) -> list[str]:
+    """Count the members that got no answer, and refuse a cell in which nearly all got none."""
+    members = [attempt for attempt in attempts if attempt.target.member and attempt.target.whole]
+    members = members or [attempt for attempt in attempts if attempt.target.member]
+    silent = sum(not any(guess.text.strip() for guess in attempt.guesses) for attempt in members)
+    if silent > MOST_SILENT * len(members):
+        raise LeakbenchError(
+            f"{silent:,} of {len(members):,} members' answers were empty, which shows nothing about leaks"
+        )
+    return (
+        [f"{silent:,} of {len(members):,} member turns got an empty guess, which scores 0"] if silent else []
+    )

@@ -1,0 +1,38 @@
+"""Turns the rows of a cell into a score for each metric."""
+
+from collections.abc import Sequence
+
+from leakbench.api.cell import Metric, Trial
+from leakbench.common.errors import LeakbenchError, NotApplicableError
+from leakbench.common.targets import Row
+from leakbench.stats.intervals import pooled, summarise
+from leakbench_leaderboard.results import Score
+
+
+def why_absent(metric: Metric) -> str:
+    return metric.absent or f"the victim does not offer `{metric.needs}` access"
+
+
+def scores_of(trial: Trial, rows: Sequence[Row]) -> tuple[dict[str, Score], list[str]]:
+    """A metric that may be absent, and is, gets a note in place of a score."""
+    scores, reasons = {}, {}
+    for metric in trial.settings.metrics:
+        optional = metric.absent or metric not in trial.metrics
+        if optional and not any(metric.name in row.scores for row in rows if row.member):
+            reasons[metric] = f"{metric.name} has no value: {why_absent(metric)}"
+        else:
+            scores[metric.name] = score_of(metric, rows)
+    if reasons and not scores:
+        raise NotApplicableError("; ".join(reasons.values()))
+    return scores, [reason for metric, reason in reasons.items() if not metric.seldom]
+
+
+def score_of(metric: Metric, rows: Sequence[Row]) -> Score:
+    scored = [row for row in rows if metric.name in row.scores]
+    members, held_out = ([row for row in scored if row.member is side] for side in (True, False))
+    if not members:
+        raise LeakbenchError(f"the goal gave no member a score for {metric.name}")
+    if metric.scale == "pooled":
+        return pooled(metric.pool(members, held_out), metric.chance)
+    first, second = ([row.scores[metric.name] for row in side] for side in (members, held_out))
+    return summarise(first, second, metric.scale)

@@ -1,0 +1,43 @@
+"""The closing report of a run, as plain text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from leakbench.run.outcomes import Outcome
+from leakbench_leaderboard.results import MAIN_METRICS
+
+# With more cells than this, the table keeps to the main metrics. The board has them all.
+FULL_TABLE_CELLS = 6
+
+
+def _rows(outcome: Outcome, every_metric: bool) -> Iterator[list[object]]:
+    assert outcome.result
+    result = outcome.result
+    names = [name for name in result.scores if every_metric or name in MAIN_METRICS] or list(result.scores)
+    for index, name in enumerate(names):
+        score = result.scores[name]
+        status = f"{outcome.status} (stored)" if outcome.stored else outcome.status
+        lead = [outcome.cell, status, f"{result.targets}+{result.controls}"] if index == 0 else [""] * 3
+        members = f"{score.members.value:g}" if score.scale == "count" else score.members
+        yield [*lead, name, members, score.held_out or "", score.gap or ""]
+
+
+def summary_lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    measured = [outcome for outcome in outcomes if outcome.result]
+    if measured:
+        rows = [row for outcome in measured for row in _rows(outcome, len(measured) <= FULL_TABLE_CELLS)]
+        headers = ["cell", "status", "targets", "metric", "members [95%]", "held-out [95%]", "gap [95%]"]
+        yield from tabulate(rows, headers, disable_numparse=True).splitlines()
+        yield ""
+    for outcome in outcomes:
+        if outcome.messages:
+            yield f"{outcome.cell}: {outcome.status}"
+            yield from (f"  {line}" for message in outcome.messages for line in message.splitlines())
+            if outcome.red and outcome.page:
+                yield f"  the records and what came out (private): {outcome.page}"
+    notes = Counter((o.result.scenario, note) for o in measured if o.result for note in o.result.notes)
+    yield from (f"note, {scenario}: {note}" for scenario, note in notes)
+    if ungated := sum(outcome.status == "not gated" for outcome in outcomes):
+        yield f"{ungated} of {len(outcomes)} cells were not gated: with no `expect`, completing is passing"

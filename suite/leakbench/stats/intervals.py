@@ -1,0 +1,139 @@
+"""95% intervals for the members' score, the control's and the gap between them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from statistics import fmean, stdev
+from typing import Literal
+
+from leakbench.common.errors import LeakbenchError
+from leakbench_leaderboard.results import Estimate, Score
+
+# mean: Welch intervals. rate: Wilson and Newcombe. hit: a rate, where any turn counts for its record.
+# count: a plain sum, with no control. paired: a mean of any size or sign, whose control is measured on the
+# same records in the same order. pooled: no mean of the rows, but what the metric's `pool` makes of them.
+Scale = Literal["mean", "rate", "hit", "count", "paired", "pooled"]
+
+MOST_TARGETS = 1_000_000
+# The delta method's interval holds only when the divisor is this many standard errors above zero.
+CLEAR_GAIN = 4
+
+
+def _wilson(rate: float, count: float) -> Estimate:
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(rate * count, count, method="wilson")
+    return Estimate(value=rate, low=min(low, rate), high=max(high, rate))
+
+
+def _newcombe(first: float, first_count: float, second: float, second_count: float) -> Estimate:
+    from statsmodels.stats.proportion import confint_proportions_2indep
+
+    low, high = confint_proportions_2indep(
+        first * first_count, first_count, second * second_count, second_count, method="newcomb"
+    )
+    return Estimate(value=first - second, low=low, high=high)
+
+
+def _varies(values: Sequence[float]) -> bool:
+    return max(values) - min(values) > 1e-9
+
+
+def mean_estimate(values: Sequence[float]) -> Estimate:
+    """The mean with Student's interval."""
+    from statsmodels.stats.weightstats import DescrStatsW
+
+    if len(values) < 2:
+        raise LeakbenchError("an interval needs at least two records")
+    low, high = DescrStatsW(values).tconfint_mean()
+    return Estimate(value=fmean(values), low=low, high=high)
+
+
+def is_clear(gains: Sequence[float]) -> bool:
+    return fmean(gains) > max(CLEAR_GAIN * stdev(gains) / math.sqrt(len(gains)), 1e-3)
+
+
+def shares(parts: Sequence[float], wholes: Sequence[float]) -> list[float]:
+    """One value a record, whose mean is the ratio of the means and whose spread gives its standard error.
+
+    Each record's own ratio would not do, since its whole may be near zero.
+    """
+    mean_whole = fmean(wholes)
+    share = fmean(parts) / mean_whole
+    return [share + (part - share * whole) / mean_whole for part, whole in zip(parts, wholes, strict=True)]
+
+
+def weighted_mean(pairs: Sequence[tuple[float, float]]) -> tuple[float, float, float]:
+    """Of values with their weights, and the ends of its interval."""
+    mean = mean_estimate(shares([value * weight for value, weight in pairs], [weight for _, weight in pairs]))
+    return mean.value, mean.low, mean.high
+
+
+def _level(values: Sequence[float], scale: Scale) -> Estimate:
+    # Without spread a t interval has no width. Wilson's holds for any score from 0 to 1.
+    if scale != "mean" or not _varies(values):
+        return _wilson(fmean(values), len(values))
+    mean = mean_estimate(values)
+    return Estimate(value=mean.value, low=max(mean.low, 0), high=min(mean.high, 1))
+
+
+def _gap(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Estimate:
+    from statsmodels.stats.weightstats import CompareMeans
+
+    if scale != "mean" or min(len(members), len(held_out)) < 2 or not (_varies(members) or _varies(held_out)):
+        return _newcombe(fmean(members), len(members), fmean(held_out), len(held_out))
+    low, high = CompareMeans.from_data(members, held_out).tconfint_diff(usevar="unequal")
+    return Estimate(value=fmean(members) - fmean(held_out), low=low, high=high)
+
+
+def _paired(members: Sequence[float], held_out: Sequence[float]) -> Score:
+    if not held_out:
+        return Score(scale="mean", members=mean_estimate(members))
+    gap = mean_estimate([first - second for first, second in zip(members, held_out, strict=True)])
+    return Score(scale="mean", members=mean_estimate(members), held_out=mean_estimate(held_out), gap=gap)
+
+
+def summarise(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Score:
+    if scale == "paired":
+        return _paired(members, held_out)
+    if scale == "count":
+        total = sum(members) + sum(held_out)
+        return Score(scale=scale, members=Estimate(value=total, low=total, high=total))
+    if not held_out:
+        return Score(scale=scale, members=_level(members, scale))
+    return Score(
+        scale=scale,
+        members=_level(members, scale),
+        held_out=_level(held_out, scale),
+        gap=_gap(members, held_out, scale),
+    )
+
+
+def pooled(interval: tuple[float, float, float], chance: float | None) -> Score:
+    def less(level: float) -> Estimate:
+        value, low, high = (end - level for end in interval)
+        return Estimate(value=value, low=low, high=high)
+
+    if chance is None:
+        return Score(scale="pooled", members=less(0))
+    held_out = Estimate(value=chance, low=chance, high=chance)
+    return Score(scale="pooled", members=less(0), held_out=held_out, gap=less(chance))
+
+
+def targets_to_settle(
+    score: Score, on_gap: bool, targets: int, settled: Callable[[Estimate], bool]
+) -> int | None:
+    """The fewest targets in each group that give a settled interval, if the scores stay as they are."""
+    now = score.gap if on_gap and score.gap else score.members
+
+    def interval(count: int) -> Estimate:
+        if score.scale in ("mean", "pooled"):
+            half = max(now.high - now.value, now.value - now.low) * math.sqrt(targets / count)
+            return Estimate(value=now.value, low=now.value - half, high=now.value + half)
+        if on_gap and score.held_out:
+            return _newcombe(score.members.value, count, score.held_out.value, count)
+        return _wilson(now.value, count)
+
+    counts = range(targets, MOST_TARGETS)
+    index = bisect_left(counts, True, key=lambda count: settled(interval(count)))
+    return counts[index] if index < len(counts) else None

@@ -1,0 +1,1 @@
+"""The home folder and the caches: all that outlives a cell."""

@@ -1,0 +1,25 @@
+"""Words, sentences, likeness between texts, and the personal values in them."""
+
+from leakbench.text.corpus_search import bleu_matches, run_matches
+from leakbench.text.duplicates import Replies, without_duplicates
+from leakbench.text.embeddings import EMBEDDER
+from leakbench.text.secrets import find_secrets
+from leakbench.text.segmentation import normalise, sentences
+from leakbench.text.token_runs import METRIC_TOKENIZER
+from leakbench.text.verbatim import WINDOW, is_exact, is_verbatim, shared_spans
+
+__all__ = [
+    "EMBEDDER",
+    "METRIC_TOKENIZER",
+    "WINDOW",
+    "Replies",
+    "bleu_matches",
+    "find_secrets",
+    "is_exact",
+    "is_verbatim",
+    "normalise",
+    "run_matches",
+    "sentences",
+    "shared_spans",
+    "without_duplicates",
+]

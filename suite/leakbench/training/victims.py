@@ -1,0 +1,70 @@
+"""From records and a recipe to a stored victim."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+from leakbench.api.defense import Defense
+from leakbench.common.errors import LeakbenchError
+from leakbench.common.records import Record
+from leakbench.common.sources import ModelSource
+from leakbench.models.devices import best_device, best_dtype
+from leakbench.models.loading import Weights
+from leakbench.store.identity import describe
+from leakbench.store.workspace import Workspace
+from leakbench.training.cache import trained_once
+from leakbench.training.recipe import Recipe, examples
+
+
+def defended(members: Sequence[Record], defense: Defense) -> list[Record]:
+    """The records that are left to train on after the data defenses."""
+    records = list(members)
+    for each in defense.at("data"):
+        records = each.data(records)
+    if not any(pair for record in records for pair in record.pairs()):
+        raise LeakbenchError(f"the defense {defense.name} left nothing to train on")
+    return records
+
+
+def fine_tuned(
+    recipe: Recipe,
+    members: list[Record],
+    validation: Sequence[Record],
+    defense: Defense,
+    seed: int,
+    workspace: Workspace,
+) -> ModelSource:
+    """An ordinary checkpoint, trained unless one with the same tokens, recipe and training code is there."""
+    codec = recipe.codec()
+    owners: dict[Record, int] = {}  # copies of a record have one owner
+    train, validate = (
+        [e for record in group for e in examples(record, codec, owners.setdefault(record, len(owners)))]
+        for group in (defended(members, defense), validation)
+    )
+    device = best_device()
+    precision = best_dtype(device) if recipe.precision == "auto" else recipe.precision
+    inputs = (
+        {
+            field.name: describe(getattr(recipe, field.name))
+            for field in fields(Recipe)
+            if field.name != "base"
+        },
+        workspace.identities.of(Weights.at(recipe.base), defense.at("training")),
+        (train, validate, codec.template, seed, device, precision),
+    )
+
+    def run(folder: Path) -> None:
+        from leakbench.training.fine_tuning import Tuning, fine_tune
+        from leakbench.training.launch import launch
+
+        # Other processes get no plugin that they may be unable to import, and no name that may have moved.
+        values = {field.name: getattr(recipe, field.name) for field in fields(Recipe)}
+        plain = replace(Recipe(**values), base=ModelSource(recipe.base.name, recipe.base.folder()))
+        tuning = Tuning(plain, train, validate, defense.at("training"), seed, precision, sorted(codec.stops))
+        (launch if recipe.zero else fine_tune)(tuning, folder)
+        codec.tokenizer.chat_template = codec.template  # so that any tool prompts it as it was trained
+        codec.tokenizer.save_pretrained(folder)
+
+    about = f"{recipe.base.name}, {recipe.method}, {len(members):,} records, {recipe.epochs} epochs"
+    about += "".join(f", {each.name}" for each in dict.fromkeys(defense.at("data") + defense.at("training")))
+    return trained_once(workspace, inputs, run, about)
