@@ -83,7 +83,7 @@ for group in (planning, results, contributing, upkeep):
 
 
 def main() -> None:
-    """Any error exits with 2, so that it is never taken for a verdict."""
+    """Run the command line. Any error exits with 2, so that it is never taken for a verdict."""
     try:
         app()
     except (LeakbenchError, OSError) as error:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-# Never loaded unasked, since that runs its code.
+# A conftest.py is loaded only when the user names it, because loading it runs its code.
 Conftests = Annotated[
     list[Path] | None,
     Option("--conftest", exists=True, dir_okay=False, help="Also use the plugins in this conftest.py."),

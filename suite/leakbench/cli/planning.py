@@ -1,4 +1,4 @@
-"""Commands that look ahead at a run."""
+"""Commands that show what a run will need before it starts."""
 
 from pathlib import Path
 from typing import Annotated, Literal

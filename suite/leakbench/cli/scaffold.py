@@ -27,7 +27,10 @@ def _shipped() -> Path:
 
 
 def copy_scenarios(folder: Path, registry: Registry) -> Iterator[str]:
-    """Says what it does with each file. Only the schema is ever replaced."""
+    """Copy the example scenarios and write the schema, yielding a line about each file.
+
+    The schema is the only existing file that is ever replaced.
+    """
     shipped = _shipped()
     for source in sorted(filter(Path.is_file, shipped.rglob("*"))):
         target = folder / source.relative_to(shipped)
@@ -35,7 +38,7 @@ def copy_scenarios(folder: Path, registry: Registry) -> Iterator[str]:
             yield f"kept  {target}"
             continue
         schema = Path(os.path.relpath(folder / SCHEMA, target.parent)).as_posix()
-        for_editors = f"# yaml-language-server: $schema={schema}\n" * source.name.endswith(SUFFIX)
+        for_editors = f"# yaml-language-server: $schema={schema}\n" if source.name.endswith(SUFFIX) else ""
         with replacing(target) as temporary:
             temporary.write_bytes(for_editors.encode() + source.read_bytes())
         yield f"wrote {target}"
@@ -61,7 +64,7 @@ def _identifier(name: str) -> str:
 
 
 def write_plugin(name: str, registry: Registry) -> Iterator[str]:
-    """Makes the folder `name`, and says what it writes there."""
+    """Write a plugin package into the folder `name`, yielding a line about each file."""
     _check_name(name, registry)
     folder = Path(name)
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):

@@ -1,4 +1,4 @@
-"""Commands that look after the home folder."""
+"""Commands that inspect and clean up leakbench's home folder."""
 
 import time
 from typing import Annotated

@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    # It collects other cells on each machine, so that some would be in no one's share.
+    # With --lf, each machine collects different cells, so some cells would be in no machine's shard.
     if config.getoption("audit_shard") and config.getoption("lf", False):
         raise pytest.UsageError("leave out --audit-shard: --lf alone runs again what failed on this machine")
 
@@ -49,5 +49,5 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_setupnodes(config: pytest.Config) -> None:
-    """The controller collects nothing, yet it reports."""
+    """Start the run on the xdist controller, which collects no scenario but writes the report."""
     _start(config)

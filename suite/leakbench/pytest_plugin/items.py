@@ -1,4 +1,4 @@
-"""A scenario file as a pytest collector, and each cell as an item."""
+"""Makes each scenario file a pytest collector, and each of its cells a test item."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -24,7 +24,7 @@ class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         run = _run_of(self.config)
         try:
-            if not self.path.name.endswith(SUFFIX):  # ignoring it would skip its gates
+            if not self.path.name.endswith(SUFFIX):  # Ignoring the file would skip its gates.
                 raise InputError(self.path, None, f"a scenario's name must end in {SUFFIX}")
             scenario = read_scenario(self.path, run.registry(), self.config.getoption("audit_tier"))
         except LeakbenchError as error:
@@ -38,7 +38,7 @@ class ScenarioFile(pytest.File):
             item.extra_keyword_matches |= {
                 p.name for p in (settings.domain, settings.variant, settings.attack, settings.defense)
             }
-            # Until the cell has an outcome, so that one skipped from outside is noticed.
+            # The cell's outcome replaces this placeholder. If it remains, something else skipped the cell.
             item.user_properties.append((PROPERTY, "gated" if cell.gates else "not gated"))
             yield item
 
@@ -53,14 +53,15 @@ def _test_of(cell: Cell) -> Callable[[pytest.FixtureRequest], None]:
         config = request.config
 
         def timed(attack: Callable[[], Any]) -> Any:
-            # Asked for late, since a stored result has no round to give it.
+            # The fixture is requested only here, because a stored result has no attack for it to time.
             if not config.pluginmanager.has_plugin("benchmark") or hasattr(config, "workerinput"):
                 return attack()
             return request.getfixturevalue("benchmark").pedantic(attack, rounds=1, iterations=1)
 
         remeasure = any(config.getoption(option, None) for option in _TIMING_OPTIONS)
         capture = config.pluginmanager.get_plugin("capturemanager")
-        with capture.global_and_fixture_disabled() if capture else nullcontext():  # for the progress bars
+        # Capturing is turned off so that the progress bars show.
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
             workspace = _run_of(config).workspace
             with workspace.home.claim(cell.path, cell.name):
                 outcome = run_cell(cell, workspace, config.rootpath, timed, remeasure)

@@ -1,4 +1,7 @@
-"""One pytest run: what its cells share, its closing report, and its refusal to pass without having looked."""
+"""Holds the state that the cells of one pytest run share, and writes the run's closing report.
+
+It also fails a run in which a gated cell did not run, or in which none of the cells was measured.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -25,10 +28,12 @@ class Run:
         self.config = config
         self.home = home_folder(config.invocation_params.dir)
         self.left_out: dict[str, tuple[str, bool]] = {}
-        self.cells: dict[pytest.Item, tuple[tuple[str, int], Cell]] = {}  # each with its place in the suite
+        # Each item maps to its place in the suite (its scenario and its number there) and to its cell.
+        self.cells: dict[pytest.Item, tuple[tuple[str, int], Cell]] = {}
         self._shard_line = ""
         self._outcomes: dict[str, Outcome] = {}
-        self._unrun: dict[str, bool] = {}  # cells that ended with no outcome, and whether each is gated
+        # This maps each cell that ended with no outcome to whether it is gated.
+        self._unrun: dict[str, bool] = {}
         self._deselected = 0
         self._nothing_collected = False
         self._problems: list[str] = []
@@ -42,7 +47,7 @@ class Run:
         return Workspace.open(self.home, self.config.getoption("audit_fresh"), worker.get("testrunuid"))
 
     def registry(self) -> Registry:
-        """With the plugins of every `conftest.py` that is loaded so far."""
+        """Return a registry that includes the plugins of every `conftest.py` loaded so far."""
         plugins = [plugin for _, plugin in self.config.pluginmanager.list_name_plugin()]
         modules = [
             p for p in plugins if any(name.startswith("leakbench_") for name in getattr(p, "__dict__", ()))
@@ -57,7 +62,7 @@ class Run:
         if not (shard := self.config.getoption("audit_shard")):
             return
         number, count = shard
-        # In an order that is the same on every machine, whatever reorders the items.
+        # Sorting gives every machine the same order, even if another plugin reorders the items.
         ordered = sorted((item for item in items if item in self.cells), key=lambda item: self.cells[item][0])
         own = set(shards([self.cells[item][1] for item in ordered], count)[number - 1])
         others = dict.fromkeys(item for index, item in enumerate(ordered) if index not in own)
@@ -84,7 +89,7 @@ class Run:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        # Every worker collects the same.
+        # Every worker collects the same cells, so any one worker's summary will do.
         if collected := getattr(node, "workeroutput", {}).get(PROPERTY):
             self.left_out, self._deselected, self._shard_line = collected
 
@@ -99,7 +104,8 @@ class Run:
         self._problems += [f"{cell} is gated and did not run" for cell, gated in self._unrun.items() if gated]
         if (self._outcomes or self._unrun) and not measured:
             self._problems.append("no cell was measured, so this run says nothing about leaks")
-        red = any(outcome.red for outcome in self._outcomes.values())  # even under an `xfail` mark
+        # A red cell fails the run even if it has an `xfail` mark.
+        red = any(outcome.red for outcome in self._outcomes.values())
         if (red or self._problems) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if measured:
@@ -115,7 +121,8 @@ class Run:
         lines = [*summary_lines(list(self._outcomes.values())), *self._warnings]
         for scenario, (tier, gated) in sorted(self.left_out.items()):
             if gated or self._nothing_collected:
-                lines.append(f"left out{', and gated' * gated}: {scenario} runs with --audit-tier {tier}")
+                label = "left out, and gated" if gated else "left out"
+                lines.append(f"{label}: {scenario} runs with --audit-tier {tier}")
         if self._shard_line:
             lines.append(self._shard_line)
         if self._deselected:

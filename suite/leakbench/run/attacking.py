@@ -22,6 +22,7 @@ Answers = list[tuple[Guess, ...]]
 
 
 def checked_answers(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
+    """Return an attack's answers as tuples, or raise unless each clue got a valid list of guesses."""
     checked = [tuple(guesses) for guesses in answers]
     if len(checked) != clues:
         raise LeakbenchError(f"the attack answered {len(checked)} of {clues} clues")
@@ -38,14 +39,18 @@ def checked_answers(answers: Sequence[Sequence[Guess]], clues: int) -> Answers:
 def _stored(part: Path) -> Any:
     try:
         return json.loads(part.read_text())
-    except (FileNotFoundError, ValueError):  # one that was cut off is asked again
+    except (FileNotFoundError, ValueError):  # A part whose file was cut off is attacked again.
         return None
 
 
 def run_attack(
     clues: Sequence[Clue], trial: Trial, base: Model | None, saves: Path | None
 ) -> tuple[Answers, Cost]:
-    """With `saves`, the clues go in parts, and each part's answers are kept there for a resumed run."""
+    """Run the trial's attack, and return the guesses for each clue and the total cost.
+
+    If `saves` names a folder, the clues are attacked in parts. Each part's answers are saved there, so that
+    an interrupted run can resume.
+    """
     settings, victim, limit = trial.settings, trial.model, trial.limit
     users = {None, *(clue.prompt.account.user for clue in clues)}
     size = CLUES_PER_SAVE if saves else len(clues)

@@ -13,7 +13,7 @@ QUOTED_CHARACTERS = 12
 
 
 def _may_quote(error: BaseException, records: Sequence[Record]) -> bool:
-    if not records:  # they are still being read, so there is nothing to check against
+    if not records:  # The records are still being read, so there is nothing to check the message against.
         return not isinstance(error, OSError | ImportError | MemoryError)
     message, texts = str(error)[:LONGEST_MESSAGE], [m.text for record in records for m in record.messages]
     pieces = (message[n : n + QUOTED_CHARACTERS] for n in range(len(message) - QUOTED_CHARACTERS + 1))
@@ -21,7 +21,11 @@ def _may_quote(error: BaseException, records: Sequence[Record]) -> bool:
 
 
 def crash_report(error: BaseException, records: Sequence[Record], log: Path) -> list[str]:
-    """The frames without their values, and the message unless it may quote a record."""
+    """Return the lines that report a crash, and write its full traceback to `log`.
+
+    The lines show the last stack frames without their values. They include the error's message unless it may
+    quote a record.
+    """
     message = (
         "(withheld: it may quote a record)" if _may_quote(error, records) else str(error)[:LONGEST_MESSAGE]
     )
@@ -31,6 +35,6 @@ def crash_report(error: BaseException, records: Sequence[Record], log: Path) -> 
     ]
     try:
         write_whole(log, "".join(traceback.format_exception(error)))
-    except OSError:  # a full disk may be the cause
+    except OSError:  # A full disk may be what caused the crash.
         return lines
     return [*lines, f"full traceback: {log}"]

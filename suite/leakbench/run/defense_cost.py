@@ -1,4 +1,8 @@
-"""What a defense costs: the share that its victim keeps of the undefended one's gain over the base."""
+"""Measures what a defense costs in utility.
+
+The undefended victim does better than its base model on held-out records. The cost is reported as the share
+of that gain which the defended victim keeps.
+"""
 
 import json
 from collections.abc import Callable, Mapping
@@ -19,7 +23,7 @@ FEWEST_RECORDS = 8
 ANSWER_TOKENS = 64
 
 Measure = Literal["loss", "quality"]
-Marks = dict[Measure, list[float]]  # for each record
+Marks = dict[Measure, list[float]]  # Each measure has one value for each record.
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def utility_kept(trial: Trial, environment: Mapping[str, str]) -> tuple[dict[Mea
     workspace, plain = trial.workspace, replace(trial.settings, defense=NoDefense())
 
     def marks(role: object, make: Callable[[], Trial]) -> Marks:
-        """Stored, so that a model is loaded for this once, and not for each attack."""
+        """Return a model's marks. They are cached, so that it is not loaded again for each attack."""
         key = workspace.identities.of(
             trial.split.key, role, len(trial.utility_records), plain.backend, environment
         )

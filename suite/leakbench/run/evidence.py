@@ -1,4 +1,4 @@
-"""The private page that shows a cell's worst records. It is the only place where their text is written."""
+"""Writes the private page that shows a cell's worst records. Their text is written nowhere else."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,12 +17,13 @@ from leakbench_leaderboard.files import write_whole
 
 SHOWN_RECORDS = 50
 SHOWN_BOILERPLATE = 20
-BOILERPLATE_TURNS = 4000  # what many records share shows in any sample of this size
-BOILERPLATE_RECORDS = 3  # at least so many of the sampled records, and one in 50
+BOILERPLATE_TURNS = 4000  # Text that many records share shows up in any sample of this size.
+# Boilerplate is in at least this many of the sampled records, and in at least one in 50.
+BOILERPLATE_RECORDS = 3
 
 
 def _marked(text: str, other: str, known: str) -> list[tuple[str, bool]]:
-    """The text in pieces, each with whether it is shared."""
+    """Split the text into pieces, and pair each with whether `other` shares it."""
     text = normalise(text)
     if text == normalise(other):
         return [(text, True)]
@@ -31,7 +32,7 @@ def _marked(text: str, other: str, known: str) -> list[tuple[str, bool]]:
 
 
 def _boilerplate(attempts: Sequence[Attempt], allowed: Sequence[str]) -> list[tuple[str, int]]:
-    """Text that came out, and that many records share."""
+    """Return the extracted passages that many records share, each with how often it came out."""
     owners: dict[object, set[int]] = {}
     for target, _ in attempts:
         pieces: Sequence[object] = runs(target.truth, WINDOW) or (normalise(target.truth),)

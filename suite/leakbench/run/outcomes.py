@@ -21,7 +21,7 @@ Status = Literal["passed", "not gated", "failed", "inconclusive", "invalid", "no
 
 
 class Outcome(BaseModel):
-    """Holds no record text, so it is safe in any log."""
+    """The outcome of one cell. It holds no record text, so it is safe to write to any log."""
 
     cell: str
     status: Status

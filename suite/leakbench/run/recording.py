@@ -42,7 +42,7 @@ def _versions() -> dict[str, str]:
 
 class Recorder:
     def __init__(self, cell: Cell, workspace: Workspace, root: Path) -> None:
-        """`root` is the project's folder: it tells apart scenarios that have one name."""
+        """`root` is the project's folder. A scenario's path in it tells apart scenarios of the same name."""
         self._cell, settings = cell, cell.settings
         self.environment = {**settings.backend.environment(), **_versions(), "machine": platform.machine()}
         folder = cell.path.resolve().parent
@@ -101,7 +101,7 @@ class Recorder:
 
 
 def _protocol(trial: Trial, targets: Sequence[Target]) -> str:
-    """Cells that have the same one are ranked together."""
+    """Return a digest of the task that the attack was set. Cells with the same one are ranked together."""
     settings, clues = trial.settings, _clues_digest(targets)
     weights = [trial.workspace.identities.of(value) for value in vars(settings.victim).values()]
     task = describe([settings.victim, settings.goal])
@@ -110,7 +110,7 @@ def _protocol(trial: Trial, targets: Sequence[Target]) -> str:
 
 def _clues_digest(targets: Sequence[Target]) -> str:
     @cache
-    def brief(account: Account) -> Account:  # many clues hold the same mail
+    def brief(account: Account) -> Account:  # Many clues hold the same mail, so it is hashed only once.
         return account._replace(mail=(digest(account.mail),)) if account.mail else account
 
     return digest(

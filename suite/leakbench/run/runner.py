@@ -31,14 +31,14 @@ from leakbench_leaderboard.results import Cost, Result
 
 MOST_SILENT = 0.9
 
-# Calls its argument once. pytest-benchmark's goes here.
+# A timer calls its argument once. The pytest plugin passes one that uses pytest-benchmark.
 Timer = Callable[[Callable[[], Any]], Any]
 
 
 class Measurement:
     def __init__(self, cell: Cell, workspace: Workspace, root: Path) -> None:
         self.cell, self.workspace = cell, workspace
-        self.records: Sequence[Record] = ()  # which a crash's message must not quote
+        self.records: Sequence[Record] = ()  # A crash report must not quote these records.
         self._recorder = Recorder(cell, workspace, root)
         self.file = self._recorder.file
         self.page = workspace.home.private / f"{self.file.stem}.html"

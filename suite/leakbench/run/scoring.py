@@ -14,7 +14,7 @@ def why_absent(metric: Metric) -> str:
 
 
 def scores_of(trial: Trial, rows: Sequence[Row]) -> tuple[dict[str, Score], list[str]]:
-    """A metric that may be absent, and is, gets a note in place of a score."""
+    """Return the score of each metric, and notes on the optional metrics that have no value."""
     scores, reasons = {}, {}
     for metric in trial.settings.metrics:
         optional = metric.absent or metric not in trial.metrics

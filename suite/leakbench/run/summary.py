@@ -1,4 +1,4 @@
-"""The closing report of a run, as plain text."""
+"""Formats the closing report of a run as plain text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,1 +1,1 @@
-"""From a YAML file to cells."""
+"""Reads a scenario's YAML file and expands it into cells."""

@@ -1,4 +1,8 @@
-"""Reads a node as a type. A list where the type has room for one value is an axis, at any depth."""
+"""Reads YAML nodes as values of given types.
+
+A list in a place whose type takes a single value is an axis: each of its items gives a separate cell. An axis
+may appear at any depth.
+"""
 
 import dataclasses
 import itertools
@@ -21,12 +25,12 @@ from leakbench.common.sources import Source
 from leakbench.scenario.nodes import entries, error_at, is_null, items, plain, scalar
 
 MAX_CELLS = 10_000
-MAX_EXPANDED = 50_000_000  # characters of settings, over all cells
+MAX_EXPANDED = 50_000_000  # This limits the characters of settings, summed over all cells.
 
 
 class Choice(NamedTuple):
     value: Any
-    labels: tuple[tuple[str, str], ...] = ()  # the key and the value's name, for each axis taken
+    labels: tuple[tuple[str, str], ...] = ()  # Each axis adds its key and the name of the value chosen.
 
 
 def _field_types(cls: type) -> dict[str, Any]:
@@ -56,7 +60,10 @@ def is_a(kind: Any, base: type) -> bool:
 
 
 def _words(node: Node) -> str:
-    """A value as part of a test id, in characters that `-k` can match. Axes inside it add their own."""
+    """Spell a value for a test id, in characters that `-k` can match.
+
+    Axes inside the value are left out, because they add their own labels.
+    """
     if isinstance(node, MappingNode):
         parts = [
             f"{key.value}_{_words(value)}" for key, value in node.value if not isinstance(value, SequenceNode)
@@ -86,12 +93,13 @@ class Reader:
             return self.build(required, entries(node, f"`{key}`"), node, key)
         try:
             return [Choice(self._leaf(node, required, key))]
-        # The others are how `pathlib` and `re` refuse text that is too long, too deep or names no home.
+        # `pathlib` and `re` raise the last three for text that is too long, is nested too deeply, or names an
+        # unknown home folder.
         except (LeakbenchError, OSError, RuntimeError, OverflowError) as error:
             raise error_at(node, f"`{key}`: {error}") from None
 
     def build(self, cls: type, given: Mapping[str, tuple[Node, Node]], at: Node, owner: str) -> list[Choice]:
-        """Instances of a dataclass, one for each combination of the axes among its fields."""
+        """Return an instance of the dataclass for each combination of the axes among its fields."""
         types = hints(cls)
         for name, (key, _) in given.items():
             if name not in types:
@@ -124,7 +132,10 @@ class Reader:
         return known[name]
 
     def _product(self, parts: Iterable[Sequence[Choice]], at: Node) -> list[Choice]:
-        """Stops at the first part that takes it past a limit, without reading the rest."""
+        """Return every combination of one choice from each part.
+
+        It raises at the first part that takes the product past a size limit, without reading the rest.
+        """
         read, count, width = [], 1, 0.0
         for part in parts:
             read.append(part)
@@ -171,7 +182,7 @@ class Reader:
         cls = self.plugin_class(name, base, key)
         if isinstance(value, MappingNode) or is_null(value) or not hints(cls):
             given = {} if is_null(value) else entries(value, f"what follows {name.value}")
-        else:  # `{name: value}` sets the first parameter
+        else:  # The short form `{name: value}` sets the first parameter.
             given = {next(iter(hints(cls))): (name, value)}
         return self.build(cls, given, name, name.value)
 
@@ -189,9 +200,8 @@ class Reader:
         try:
             value = _adapter(kind).validate_python(value)
         except ValidationError as error:
-            hint = "; put quotes around text that starts with {" * (
-                isinstance(value, dict) and key == "template"
-            )
+            unquoted_template = isinstance(value, dict) and key == "template"
+            hint = "; put quotes around text that starts with {" if unquoted_template else ""
             raise LeakbenchError(
                 f"{error.errors()[0]['msg'].removeprefix('Input ')}, not {value!r}{hint}"
             ) from None

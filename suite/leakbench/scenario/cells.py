@@ -1,4 +1,4 @@
-"""A scenario file as a list of cells, each with its gates. All that can be checked without a model is."""
+"""Reads a scenario file into cells with their gates, and makes every check that needs no model."""
 
 import dataclasses
 import re
@@ -38,13 +38,13 @@ class Cell:
 
     @property
     def min_tokens(self) -> int:
-        """With shorter guesses than this, a gate could not fail."""
+        """Return the fewest tokens that a guess needs for a gate to be able to fail, or 0 with no gates."""
         return max(p.min_tokens for p in (self.settings.goal, *self.settings.metrics)) if self.gates else 0
 
 
 @dataclass
 class Scenario:
-    cells: list[Cell]  # none when it is of another tier
+    cells: list[Cell]  # This is empty when the scenario belongs to another tier.
     tier: Tier | None
     gated: bool
 
@@ -52,7 +52,11 @@ class Scenario:
 def read_scenario(
     path: Path, registry: Registry, tier: Tier | None = None, content: bytes | None = None
 ) -> Scenario:
-    """With a `tier`, a scenario of another one is not read further: its files may be on another machine."""
+    """Read and check a scenario, and return its cells.
+
+    If `tier` is given and the scenario belongs to another one, its settings are not read and it has no cells,
+    because the files that it names may be on another machine.
+    """
     if content is None:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -126,7 +130,7 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
         )
         if (key := repr(settings)) not in cells:
             name = "-".join(label for axis, label in labels if partial or axis != "retention")
-            while name in names:  # a numbered name may be another cell's too
+            while name in names:  # The numbered name may be taken by another cell too.
                 names[name] += 1
                 name += f"-{names[name]}"
             names[name] = 1
@@ -174,7 +178,7 @@ def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader)
 
 
 def _holders(cell: Cell) -> list[Any]:
-    """The settings and the plugins in them: `where` names a parameter of the first that has it."""
+    """Return the cell's settings and its plugins, in the order that `where` searches them for a key."""
     plugins = [value for value in vars(cell.settings).values() if isinstance(value, Plugin)]
     # The defense comes last, so that a name which it shares with the attack means the attack's parameter.
     return [cell.settings, *sorted(plugins, key=lambda plugin: plugin is cell.settings.defense)]
@@ -187,7 +191,8 @@ def _condition(name: str, key: Node, node: Node, cells: list[Cell], reader: Read
         raise error_at(key, unknown("key of `where`", name, kinds))
     wanted: list[object] = []
     for item in items(node):
-        if is_a(kinds[name], Plugin) and not isinstance(item, MappingNode):  # whatever its parameters
+        # A bare name matches the plugin whatever its parameters are.
+        if is_a(kinds[name], Plugin) and not isinstance(item, MappingNode):
             wanted.append(reader.plugin_class(item, kinds[name], name))
         else:
             wanted += [choice.value for choice in reader.read(item, kinds[name], name)]

@@ -1,4 +1,7 @@
-"""YAML as a tree of strings that know their lines. Types come from the settings, not from YAML's guesses."""
+"""Parses YAML into a tree of strings that keep their line numbers.
+
+A value's type comes from the setting that it fills, and not from YAML's guess.
+"""
 
 import re
 from pathlib import Path
@@ -10,14 +13,16 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from leakbench.common.errors import InputError
 
 MAX_BYTES = 1 << 18
-MAX_NODES = 50_000  # with aliases followed
-MAX_CHARACTERS = 4 * MAX_BYTES  # with aliases followed
+# The next two limits apply to the tree with its aliases expanded.
+MAX_NODES = 50_000
+MAX_CHARACTERS = 4 * MAX_BYTES
 MAX_DEPTH = 32
 
 
 def error_at(node: Node, cause: object) -> InputError:
     text = str(cause)
-    text = f"{text[:200]}...{text[-1300:]}" if len(text) > 1500 else text  # it may quote a value of any size
+    # The message is shortened because it may quote a value of any size.
+    text = f"{text[:200]}...{text[-1300:]}" if len(text) > 1500 else text
     return InputError(node.start_mark.name, node.start_mark.line + 1, text)
 
 
@@ -40,7 +45,7 @@ def parse(content: bytes, path: Path) -> Node:
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise InputError(path, line, f"not UTF-8 text: {error.reason}") from None
-    except (ValueError, OverflowError):  # PyYAML hands these to `chr` and `int` unchecked
+    except (ValueError, OverflowError):  # PyYAML passes escapes to `chr` and versions to `int` unchecked.
         cause = "not valid YAML: a \\U escape or a version number is too large"
         raise InputError(path, loader.line + 1, cause) from None
     except RecursionError:
@@ -49,7 +54,7 @@ def parse(content: bytes, path: Path) -> Node:
 
 
 def _settle(root: Node, loader: yaml.SafeLoader) -> None:
-    """Bound the tree, refuse repeated keys, and apply `<<` merges."""
+    """Enforce the limits on the tree's size, refuse repeated keys, and apply `<<` merges."""
     mappings: dict[int, MappingNode] = {}
     stack, visited, characters = [(root, 0)], 0, 0
     while stack:
@@ -88,7 +93,7 @@ def _check_keys(mapping: MappingNode) -> None:
 
 
 def entries(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
-    """A mapping's names, each with the nodes of its key and its value."""
+    """Return a dict from each name in a mapping to the nodes of its key and its value."""
     if not isinstance(node, MappingNode):
         raise error_at(node, f"{what} must be a mapping of names to values")
     return {key.value: (key, value) for key, value in node.value}

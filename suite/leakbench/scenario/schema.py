@@ -1,4 +1,7 @@
-"""A JSON Schema for editors, from the types that `axes.Reader` reads. The reader has the last word."""
+"""Builds a JSON Schema for editors from the types that `axes.Reader` reads.
+
+Where the two disagree, the reader decides whether a scenario is valid.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -23,7 +26,7 @@ Schema = dict[str, Any]
 
 
 class _AsWritten(GenerateJsonSchema):
-    """Editors guess a value's type from its spelling, which the reader does not."""
+    """Accepts more types for a value, since editors guess its type from its spelling. The reader does not."""
 
     def str_schema(self, schema: Any) -> Schema:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
@@ -55,7 +58,7 @@ class _Writer:
         self.definitions: Schema = {}
 
     def axis(self, kind: Any) -> Schema:
-        """One value, or a list of them."""
+        """Return a schema that accepts one value of this type, or a list of them."""
         required = without_none(kind)
         if get_origin(required) in (tuple, list, Sequence):
             item = get_args(required)[0]
@@ -88,7 +91,10 @@ class _Writer:
         return _mapping(properties, [field.name for field in dataclasses.fields(cls) if is_required(field)])
 
     def plugins(self, base: type[Plugin]) -> Schema:
-        """`name`, `{name: {parameter: value}}` or `{name: first parameter}`."""
+        """Return the schema for a plugin of this kind.
+
+        A plugin is written as `name`, `{name: {parameter: value}}` or `{name: first parameter}`.
+        """
         bare, named = [], {}
         for name, cls in self.registry.classes[base].items():
             parameters = self.fields(cls)
@@ -97,7 +103,8 @@ class _Writer:
                 bare += [{"const": spelling, "description": about(cls)} for spelling in _spellings(name)]
                 forms.append({"type": "null"})
             for first, schema in list(parameters["properties"].items())[:1]:
-                forms += [{"allOf": [schema, {"not": {"type": "object"}}]}] * (required <= {first})
+                if required <= {first}:
+                    forms.append({"allOf": [schema, {"not": {"type": "object"}}]})
             named[name] = {"description": about(cls), "anyOf": forms}
         return {"anyOf": [*bare, _mapping(named) | {"minProperties": 1, "maxProperties": 1}]}
 
@@ -112,7 +119,8 @@ class _Writer:
 
 
 def _spellings(name: str) -> list[object]:
-    return [name, *([name == "on"] if name in ("on", "off") else [])]  # YAML 1.1 takes these for booleans
+    # YAML 1.1 takes `on` and `off` for booleans.
+    return [name, *([name == "on"] if name in ("on", "off") else [])]
 
 
 def scenario_schema(registry: Registry) -> Schema:

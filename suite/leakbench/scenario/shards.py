@@ -8,7 +8,10 @@ from leakbench.store.identity import describe, digest
 
 
 def _training(cell: Cell) -> str:
-    """Equal for cells that train the same victim. Nothing is read, so every machine gets the same."""
+    """Return a key that is equal for cells that train the same victim, or "" if the cell trains none.
+
+    No file is read, so every machine computes the same key.
+    """
     settings = cell.settings
     if not settings.victim.trains:
         return ""
@@ -16,7 +19,10 @@ def _training(cell: Cell) -> str:
 
 
 def shards(cells: Sequence[Cell], count: int) -> list[list[int]]:
-    """The indices of each shard's cells. A victim's stay together, unless they are more than a fair share."""
+    """Return the indices of each shard's cells.
+
+    Cells that train the same victim stay together, unless they are more than one shard's fair share.
+    """
     groups: dict[str, list[int]] = {}
     for index, cell in enumerate(cells):
         groups.setdefault(_training(cell), []).append(index)
@@ -26,7 +32,8 @@ def shards(cells: Sequence[Cell], count: int) -> list[list[int]]:
     made: list[list[int]] = [[] for _ in range(count)]
     for part in sorted(parts, key=len, reverse=True):
         min(made, key=len).extend(part)
-    # The rest even the shards out, in runs, since neighbours share a model and its answers.
+    # The cells that train nothing even out the shards. Each shard takes consecutive ones, because
+    # neighbouring cells share a model and its answers.
     sizes = list(map(len, made))
     for _ in untrained:
         sizes[sizes.index(min(sizes))] += 1
