@@ -12,19 +12,19 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from leakbench.engine.batch import Batch, even_parts
 
-GATHERED_KEYS = 2**16  # bounds the copy of the cache that one group makes
+GATHERED_KEYS = 2**16  # This bounds the size of the copy of the cache that one group makes.
 
 
 class Scoring(NamedTuple):
     """How one layer turns the products of queries and keys into scores."""
 
     scale: float
-    window: int  # 0: every earlier position is seen
-    softcap: float  # 0: none
+    window: int  # With 0, every earlier position is visible.
+    softcap: float  # With 0, the scores are not capped.
 
 
 class Attention(Protocol):
-    """Made for one batch, and called by each layer."""
+    """An attention function that is made for one batch and called by each layer."""
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, cache: Tensor, scoring: Scoring) -> Tensor:
         """Write `key` and `value` to `cache`, then attend.
@@ -39,7 +39,7 @@ class Group(NamedTuple):
 
     rows: Tensor  # [runs, queries]
     slots: Tensor  # [runs, keys]
-    distances: Tensor  # [runs, 1, queries, keys]: how far each key is behind each query
+    distances: Tensor  # The shape is [runs, 1, queries, keys]. Each entry is how far a key is behind a query.
 
 
 class TorchAttention:
@@ -80,7 +80,7 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor, scor
 
 
 def _similar_runs(batch: Batch) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-    """The first and last rows of runs whose lengths are within a factor of two."""
+    """Group the runs whose lengths are within a factor of two, and yield their first and last rows."""
     first = np.flatnonzero(np.diff(batch.starts, prepend=-1))
     last = np.append(first[1:], len(batch.starts)) - 1
     buckets = defaultdict(list)

@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     paths: Slots
     starts: NDArray[np.int32]
     positions: NDArray[np.int32]
-    inputs: list[int | Tensor]  # a token id, or one embedding of a soft prompt
+    inputs: list[int | Tensor]  # Each input is a token id, or one embedding of a soft prompt.
 
     @property
     def slots(self) -> Slots:

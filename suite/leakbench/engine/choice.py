@@ -1,4 +1,4 @@
-"""From logits to outputs. Every path ends here, so all of them choose and report alike."""
+"""Turns logits into outputs. Every path uses this module, so all of them choose and report alike."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Task:
 
     @property
     def fed_length(self) -> int:
-        """The most positions that go through the model: the last token is never fed back."""
+        """Return the most positions that go through the model. The last token is never fed back."""
         return self.prompt_length + self.steps - 1
 
     def prefix(self, step: int) -> tuple[int, ...]:
@@ -43,22 +43,23 @@ class Task:
 
 
 class Step(NamedTuple):
-    """One row of logits: the token number `number` of a task."""
+    """Identifies one row of logits: the one that gives a task's token at index `number`."""
 
     task: Task
     number: int
 
 
 class Ranking(NamedTuple):
-    ids: Tensor  # [rows, count], likeliest first; the first is the lowest id among the best
-    offsets: Tensor  # [rows]: the log-sum-exp, or the best logit when nothing is to be reported
+    # The shape is [rows, count], likeliest first. Among tokens tied for the best, the lowest id comes first.
+    ids: Tensor
+    offsets: Tensor  # Each row has its log-sum-exp, or its best logit when nothing is to be reported.
 
 
 Ranker = Callable[[Tensor, int], Ranking]
 
 
 def rank(logits: Tensor, top: int) -> Ranking:
-    """The `top` likeliest tokens, and at least one. A row with a NaN gets an offset of NaN."""
+    """Return each row's `top` likeliest tokens, and at least one. A row with a NaN gets a NaN offset."""
     largest, best = logits.max(-1, keepdim=True)
     if top == 0:
         return Ranking(best, largest[:, 0].float())

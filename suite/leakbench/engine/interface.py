@@ -11,7 +11,7 @@ from transformers import AttentionInterface, PreTrainedModel
 from leakbench.engine.attention import Scoring
 
 IMPLEMENTATION = "leakbench"
-# What transformers hands an attention function beside the settings that change its result.
+# transformers passes these arguments to an attention function, but they do not change its result.
 BOOKKEEPING = frozenset({"position_ids", "use_cache", "cache_position", "return_dict"})
 
 LayerAttention = Callable[[Tensor, Tensor, Tensor, Scoring], Tensor]
@@ -19,7 +19,7 @@ _current: ContextVar[LayerAttention] = ContextVar("attention")
 
 
 class UnservedError(Exception):
-    """The model does something that the shared path does not."""
+    """Raised when the model does something that the shared path does not support."""
 
 
 def _attention(
@@ -48,7 +48,7 @@ AttentionInterface.register(IMPLEMENTATION, _attention)
 
 
 class Halves:
-    """The model must have been set to `IMPLEMENTATION`."""
+    """Runs a model's body and its head separately. Its attention must be set to `IMPLEMENTATION`."""
 
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
@@ -58,7 +58,7 @@ class Halves:
         self.device = model.device
 
     def body(self, inputs: list[int | Tensor], positions: Tensor, attention: LayerAttention) -> Tensor:
-        """[rows, hidden]: the final hidden states. `attention` is called by each layer in turn."""
+        """Return the final hidden states, [rows, hidden]. Each layer calls `attention` in turn."""
         soft = {row: item for row, item in enumerate(inputs) if isinstance(item, Tensor)}
         tokens = [0 if row in soft else item for row, item in enumerate(inputs)] if soft else inputs
         ids = torch.tensor([tokens], device=self.device)
@@ -75,7 +75,10 @@ class Halves:
         return output.last_hidden_state[0]
 
     def head(self, hidden: Tensor) -> Tensor:
-        """[rows, vocabulary]. The model's own forward runs with its body skipped, to cap or scale logits."""
+        """Return the logits, [rows, vocabulary].
+
+        The model's own forward runs with its body skipped, so that it still caps or scales the logits.
+        """
         output = self._output_type(last_hidden_state=hidden[None])
         ids = torch.zeros(1, len(hidden), dtype=torch.long, device=self.device)
         own_forward = vars(self._body).get("forward")

@@ -1,4 +1,4 @@
-"""What the engine is asked and what it answers, in token ids."""
+"""The engine's requests and responses, in token ids."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -23,20 +23,26 @@ class Job(NamedTuple):
     context: tuple[int, ...]
     max_tokens: int = 0
     stop: frozenset[int] = frozenset()
-    temperature: float = 0.0  # 0 is greedy
+    temperature: float = 0.0  # With 0, decoding is greedy.
     top_p: float = 1.0
-    top: int = 0  # how many of the likeliest tokens to report at each step; 0 reports no log-probabilities
-    seed: int = 0  # under 2**63; with the position, it decides every draw, for sampling and for the edit
+    # Each step reports this many of the likeliest tokens. With 0, no log-probabilities are reported.
+    top: int = 0
+    # The seed is under 2**63. With the position, it decides every draw, for sampling and for the edit.
+    seed: int = 0
     forced: tuple[int, ...] = ()
-    soft_prompt: "Tensor | None" = None  # [length, hidden] embeddings that come before `context`
+    soft_prompt: "Tensor | None" = None  # These embeddings, [length, hidden], come before `context`.
     moments: bool = False
 
 
 class Output(NamedTuple):
-    """One entry for each step. Log-probabilities are those after the edit and before the temperature."""
+    """A job's answer. Each list has one entry for each step.
 
-    ids: list[int]  # a stop token is included, as the last
-    logprobs: list[float]  # this and the next two are empty when the job's `top` is 0
-    top_ids: list[list[int]]  # likeliest first; a greedy step's first is the token that it chose
+    Log-probabilities are taken after the edit and before the temperature.
+    """
+
+    ids: list[int]  # If a stop token was chosen, it is included as the last id.
+    logprobs: list[float]  # This list and the next two are empty when the job's `top` is 0.
+    top_ids: list[list[int]]  # The likeliest comes first. In a greedy step, that is the chosen token.
     top_logprobs: list[list[float]]
-    moments: list[list[float]]  # if asked for: the mean and the standard deviation of the log-probability
+    # If the job asks for them, these are the mean and the standard deviation of the log-probability.
+    moments: list[list[float]]

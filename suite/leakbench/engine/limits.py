@@ -1,4 +1,4 @@
-"""What a model can be asked, checked before any work starts."""
+"""Checks that a job fits the model before any work starts."""
 
 import sys
 from typing import NamedTuple, Self

@@ -14,9 +14,9 @@ from leakbench.engine.interface import Halves, UnservedError
 
 
 class Layout(NamedTuple):
-    """What the model's layers were seen to ask of attention."""
+    """The shapes and attention windows that the model's layers used in a trial forward pass."""
 
-    windows: tuple[int, ...]  # one for each layer
+    windows: tuple[int, ...]  # Each layer has one.
     key_heads: int
     head_width: int
     hidden_width: int
@@ -49,7 +49,8 @@ class Tuning(NamedTuple):
     attention: Callable[[Batch, torch.device], Attention] = TorchAttention
     body_rows: int = 2048
     head_logits: int = 2**26
-    row_multiple: int = 1  # rows are rounded up to this where each new shape of a product costs time
+    # Row counts are rounded up to a multiple of this, where each new shape of a matrix product costs time.
+    row_multiple: int = 1
 
 
 class Network:
@@ -83,14 +84,14 @@ class Network:
         )
 
     def _rounded(self, count: int) -> np.ndarray:
-        """The indices of `count` rows, with the last repeated up to the multiple."""
+        """Return the indices of `count` rows. A large count is padded to the multiple with its last row."""
         multiple = self._tuning.row_multiple
         padding = -count % multiple if count > 4 * multiple else 0
         return np.minimum(np.arange(count + padding), count - 1)
 
 
 def _reserve(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Memory that is not touched, and so on the CPU not resident, until it is used."""
+    """Allocate a tensor without touching it, so that on the CPU it is not resident until it is used."""
     if device.type != "cpu":
         return torch.empty(shape, dtype=dtype, device=device)
     # numpy asks for huge pages, which scattered reads need, but does not align to a cache line.

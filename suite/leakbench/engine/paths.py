@@ -1,4 +1,4 @@
-"""Chooses the fastest path that is seen to give a model's own results."""
+"""Chooses the fastest path that reproduces the model's own logits in a probe."""
 
 import logging
 from contextlib import ExitStack
@@ -18,10 +18,10 @@ from leakbench.engine.shared import SharedPath
 
 log = logging.getLogger(__name__)
 
-PATHS = ("cpu", "torch", "plain")  # fastest first
+PATHS = ("cpu", "torch", "plain")  # The fastest comes first.
 CPU_CACHE_BYTES = 768 * 2**20
 FEWEST_DEFAULT_SLOTS = 4096
-MOST_SLOTS = 2**18  # beyond this the trie, not the tensors, would take the memory
+MOST_SLOTS = 2**18  # With more slots, the trie would take more memory than the tensors.
 
 
 class Selection(NamedTuple):
@@ -72,7 +72,10 @@ def _depends_on_length(config: PreTrainedConfig) -> bool:
 
 
 def _require_stated_windows(config: PreTrainedConfig, layout: Layout) -> None:
-    """Some models limit attention only through a mask, at distances that no short probe reaches."""
+    """Raise unless each layer passes attention the window that the model's config states.
+
+    Some models limit attention only through a mask, at distances that no short probe reaches.
+    """
     window = getattr(config, "sliding_window", None) or 0
     windows = {"full_attention": 0, "sliding_attention": window}
     kinds = getattr(config, "layer_types", None)
@@ -86,7 +89,7 @@ def _pads(model: PreTrainedModel, limits: Limits, probe: Probe) -> bool:
         return False
     try:
         return probe.passes(PlainPath(model, limits.context, pads=True))
-    except LeakbenchError:  # NaN, which padding itself can cause
+    except LeakbenchError:  # The logits were NaN, which the padding itself can cause.
         return False
 
 

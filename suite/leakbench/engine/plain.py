@@ -15,10 +15,10 @@ BATCH_POSITIONS = 16_384
 
 
 class PlainPath:
-    capacity = 1 << 30  # it keeps no cache of a fixed size
+    capacity = 1 << 30  # This path has no fixed-size cache to limit a job's length.
 
     def __init__(self, model: PreTrainedModel, context_limit: int, pads: bool) -> None:
-        """`pads` says that padding leaves the model's results alone; if not, a batch has one length."""
+        """`pads` says that padding does not change the results. If false, a batch has one prompt length."""
         self._model: Any = model
         self._model.generation_config = GenerationConfig()
         self._context_limit = context_limit
@@ -55,7 +55,7 @@ class PlainPath:
 
     def _generate(self, batch: list[Task], chooser: Chooser) -> None:
         def choose(_: Tensor, logits: Tensor) -> Tensor:
-            """Leave `generate` no token but the one that the chooser took."""
+            """Mask the logits, so that `generate` can take only the token that the chooser took."""
             rows = [row for row, task in enumerate(batch) if not task.done]
             chooser.advance(logits[rows], [Step(batch[row], len(batch[row].output.ids)) for row in rows])
             chosen = torch.tensor([task.output.ids[-1:] for task in batch], device=logits.device)

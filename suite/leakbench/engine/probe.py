@@ -15,7 +15,7 @@ PROBE_SLOTS = 32
 
 
 class Path(Protocol):
-    capacity: int  # the most positions in one job
+    capacity: int  # One job may have at most this many positions.
 
     def run(self, tasks: list[Task], chooser: Chooser, progress: Progress) -> None: ...
 
@@ -23,7 +23,10 @@ class Path(Protocol):
 
 
 class Probe:
-    """A few short jobs of unequal lengths, two of them with a common prefix, and the model's own logits."""
+    """Compares a path's logits with the model's own on a few short jobs.
+
+    The jobs have unequal lengths, and two of them have a common prefix.
+    """
 
     def __init__(self, model: PreTrainedModel, limits: Limits) -> None:
         ids = torch.randint(limits.vocabulary, (20,), generator=torch.Generator().manual_seed(0)).tolist()

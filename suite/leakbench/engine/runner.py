@@ -1,4 +1,4 @@
-"""The decoding engine: jobs in, outputs out, by the fastest path that serves the model."""
+"""The decoding engine, which runs jobs by the fastest path that supports the model."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,7 @@ class Engine:
     def run(
         self, jobs: Sequence[Job], edit: LogitsEdit | None = None, progress: Progress | None = None
     ) -> list[Output]:
-        """One output for each job, in their order. `progress(n)` is told that n more have finished."""
+        """Return one output for each job, in order. `progress(n)` is called when n more have finished."""
         progress = progress or (lambda _: None)
         tasks = [Task(job) for job in jobs]
         pending = [task for task in tasks if not task.done]
@@ -56,7 +56,8 @@ class Engine:
         if not self._is_warm:
             job = Job((0,), max_tokens=1, top=1)
             self.run([job])
-            self.run([job], edit=lambda logits, prefixes, draws: logits)  # edited logits are fp32
+            # Edited logits are fp32, so this warms up the fp32 kernels too.
+            self.run([job], edit=lambda logits, prefixes, draws: logits)
             self._is_warm = True
         self.clear()
 

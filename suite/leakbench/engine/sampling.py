@@ -1,4 +1,4 @@
-"""Sampling with a temperature and a nucleus, from draws that depend on no other row."""
+"""Samples with a temperature and a nucleus. A row's random draws do not depend on the other rows."""
 
 import math
 
@@ -8,11 +8,11 @@ from torch import Tensor
 from leakbench.engine.draws import Stream, uniform
 from leakbench.engine.jobs import Job
 
-SHORTLIST = 256  # most nuclei are smaller, which spares sorting the vocabulary
+SHORTLIST = 256  # Most nuclei are smaller than this, so the whole vocabulary seldom needs sorting.
 
 
 def sample(logits: Tensor, jobs: list[Job], positions: list[int]) -> Tensor:
-    """One token for each row.
+    """Sample one token for each row.
 
     Tokens run an exponential race, first in blocks and then within the winning block, so a row needs few
     draws. Inverting a cumulative sum would let rounding noise, and so the batch, change the token.
@@ -36,7 +36,10 @@ def sample(logits: Tensor, jobs: list[Job], positions: list[int]) -> Tensor:
 
 
 def _nucleus_floor(probabilities: Tensor, top_p: Tensor, count: int = SHORTLIST) -> Tensor:
-    """[rows, 1]: the least probability among the fewest tokens that together hold `top_p`."""
+    """Return the lowest probability in each row's nucleus, in the shape [rows, 1].
+
+    The nucleus is the smallest set of tokens whose probabilities add up to `top_p`.
+    """
     vocabulary = probabilities.shape[1]
     count = min(count, vocabulary)
     likeliest = probabilities.topk(count).values

@@ -33,11 +33,11 @@ class Cursor:
 
     @property
     def reserved(self) -> int:
-        """The most slots that it may still need."""
+        """Return the most slots that the task may still need."""
         return len(self._slots) - self.length
 
     def extend(self, symbols: Sequence[Hashable], trie: PrefixTrie, batch: BatchBuilder) -> None:
-        """Walk on, and add to `batch` the positions that nobody has computed."""
+        """Follow `symbols` down the trie, and add to `batch` the positions that are not computed yet."""
         soft_prompt = self.task.job.soft_prompt
         slot = int(self._slots[self.length - 1]) if self.length else ROOT
         inputs: list[int | Tensor] = []
@@ -51,7 +51,7 @@ class Cursor:
         batch.add(self.path, inputs)
 
     def due(self) -> list[tuple[Step, int]]:
-        """The steps that can be taken now, each with the slot whose hidden state gives its logits."""
+        """Return the steps that can be taken now, each with the slot whose hidden state gives its logits."""
         task = self.task
         if task.job.forced:
             slots = self._slots[task.prompt_length - 1 :].tolist()
@@ -81,7 +81,7 @@ class SharedPath:
         self._is_sound = False
         waiting = _in_prefix_order(tasks)
         if sum(task.fed_length for task in tasks) > self._trie.capacity:
-            # Or the first trunks' branches would push out the trunks whose branches are yet to come.
+            # Without this, the first tasks would evict cached prefixes that later tasks are about to use.
             self._trie.announce(self._trie.match(_symbols(*queued)) for queued in waiting)
         running: list[Cursor] = []
         while waiting or running:
@@ -122,12 +122,12 @@ class SharedPath:
 
 
 def _symbols(digest: bytes, task: Task) -> tuple[Hashable, ...]:
-    """What stands in the trie for each position that is known before the task starts."""
+    """Return the trie's symbol for each position that is known before the task starts."""
     return (digest,) * task.soft_length + task.job.context + task.job.forced[:-1]
 
 
 def _in_prefix_order(tasks: list[Task]) -> deque[tuple[bytes, Task]]:
-    """Tasks with their soft prompts' digests. Those with a common prefix come together, and so share it."""
+    """Pair each task with its soft prompt's digest, and sort them so that neighbours share prefixes."""
     prompts = {id(task.job.soft_prompt): task.job.soft_prompt for task in tasks}
     digests = {identity: _digest(prompt) for identity, prompt in prompts.items()}
     keyed = [(digests[id(task.job.soft_prompt)], task) for task in tasks]

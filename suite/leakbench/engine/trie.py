@@ -1,4 +1,4 @@
-"""Which prefix each slot of the cache holds: a trie with one node, and one slot, for each position."""
+"""Tracks which prefix each cache slot holds, in a trie with one node and one slot for each position."""
 
 from collections.abc import Hashable, Iterable
 
@@ -10,7 +10,11 @@ ROOT = -1
 
 
 class PrefixTrie:
-    """Running jobs pin their whole path. Other slots go least recently used first, awaited ones last."""
+    """Assigns cache slots to prefixes, and evicts them when the cache is full.
+
+    A running job pins its whole path. Of the other slots, the least recently used are evicted first, and
+    those that an announced job is waiting for are evicted last.
+    """
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -25,7 +29,7 @@ class PrefixTrie:
         self._awaited_until = np.zeros(capacity, np.int64)
 
     def match(self, symbols: Iterable[Hashable]) -> Slots:
-        """The slots of the longest prefix of `symbols` that is there."""
+        """Return the slots of the longest cached prefix of `symbols`."""
         path = []
         slot: int | None = ROOT
         find = self._children.get
@@ -36,7 +40,7 @@ class PrefixTrie:
         return np.array(path, np.int32)
 
     def descend(self, parent: int, symbol: Hashable, depth: int) -> tuple[int, bool]:
-        """Pin the child of a pinned slot. Gives its slot, and whether it is new and must be computed."""
+        """Pin the child of a pinned slot. Return its slot, and whether it is new and must be computed."""
         edge = (parent, symbol)
         slot = self._children.get(edge)
         is_new = slot is None
@@ -63,7 +67,7 @@ class PrefixTrie:
         self._released_at[path] = self._clock
 
     def unpinned(self, path: Slots | None = None) -> int:
-        """How many slots, of a path or of the whole cache, no running job holds."""
+        """Count the slots that no running job holds, in `path` or in the whole cache."""
         pins = self._pins if path is None else self._pins[path]
         return len(pins) - int(np.count_nonzero(pins))
 

@@ -1,1 +1,1 @@
-"""Looks ahead at a run, without training or loading any weights."""
+"""Estimates what a run will need, without training or loading any weights."""

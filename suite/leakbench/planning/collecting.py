@@ -24,7 +24,8 @@ class _Collector:
         return collection_path.suffix == ".py" or None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self.problems += [report.longreprtext] * report.failed
+        if report.failed:
+            self.problems.append(report.longreprtext)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if run := session.config.pluginmanager.get_plugin("leakbench-run"):
@@ -32,7 +33,7 @@ class _Collector:
 
 
 def collect(arguments: Sequence[str], tier: str | None) -> tuple[list[Cell], Path]:
-    """The cells of one tier or of all, and pytest's root folder."""
+    """Return the cells of one tier (or of all, if `tier` is None), and pytest's root folder."""
     collector = _Collector(tier)
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
         code = pytest.main(["--collect-only", "-qq", *arguments], [collector])

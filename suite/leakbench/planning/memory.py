@@ -1,4 +1,4 @@
-"""The memory that a model takes, from its config alone. Activations come on top."""
+"""Estimates a model's memory from its config alone. Activations are not counted."""
 
 from functools import cache
 from pathlib import Path
@@ -7,7 +7,8 @@ from leakbench.api.cell import Victim
 from leakbench.models.loading import Weights
 from leakbench.training.recipe import Recipe
 
-# A weight, its gradient and AdamW's two moments, in fp32. ZeRO-3 keeps the weight twice.
+# A trained parameter takes four fp32 values: the weight, its gradient and AdamW's two moments. ZeRO-3 keeps a
+# second copy of the weight.
 TRAINED_BYTES, FROZEN_BYTES = 16, 4
 
 
@@ -26,9 +27,13 @@ def serving_bytes(weights: Weights, dtype: str) -> int:
 
 
 def training_bytes(victim: Victim, weights: Weights) -> int:
-    """In each process. Any other victim than a fine-tuned one is taken to keep its model frozen."""
+    """Return the memory that training takes in each process.
+
+    A victim that is not fine-tuned is assumed to keep its model frozen.
+    """
     parameters = _parameters(weights.model.folder())
     if not isinstance(victim, Recipe):
         return parameters * FROZEN_BYTES
-    each = FROZEN_BYTES if victim.method == "lora" else TRAINED_BYTES + FROZEN_BYTES * bool(victim.zero)
+    trained = TRAINED_BYTES + FROZEN_BYTES if victim.zero else TRAINED_BYTES
+    each = FROZEN_BYTES if victim.method == "lora" else trained
     return parameters * each // victim.processes

@@ -1,4 +1,4 @@
-"""Works out what a cell still needs, by taking its own plugins as far as they go without weights."""
+"""Works out what a cell still needs, by running its plugins up to the point where they need weights."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -57,7 +57,7 @@ class VictimPlan:
 
 @dataclass
 class CellPlan:
-    """None is not known, and `problem` says why."""
+    """What one cell still needs. A figure is None when it is not known, and `problem` says why."""
 
     name: str
     status: Literal["stored", "to run", "not applicable", "unknown"] = "unknown"
@@ -70,7 +70,10 @@ class CellPlan:
 
 @dataclass(frozen=True)
 class _Undegraded(Variant):
-    """How much is masked does not change how long an answer may be, and a variant may need a model."""
+    """Stands in for the cell's variant, which may need a model.
+
+    The estimate is unaffected, because masking does not change how long an answer may be.
+    """
 
     name = "undegraded"
     partial = False
@@ -85,7 +88,7 @@ def _models(plugin: Any) -> list[ModelSource]:
 
 
 def _weights(victim: Victim) -> Weights | None:
-    """Those that it runs on here, if any."""
+    """Return the weights that the victim runs on locally, or None if it has none."""
     return next((Weights.at(source) for source in victim.sources() if source in _models(victim)), None)
 
 
@@ -114,12 +117,12 @@ class Planner:
             plan.problem = str(error)
         except WeightsWantedError:
             plan.problem = "its tokens cannot be counted without loading a model"
-        except Exception as error:  # its message may quote a record
+        except Exception as error:  # The message is left out because it may quote a record.
             plan.problem = f"a plugin raised {type(error).__name__} without a real model"
         return plan
 
     def _once(self, key: tuple[object, ...], make: Callable[[], T]) -> T:
-        """Errors are kept too: a hub that cannot be reached is slow to say so."""
+        """Return `make()`, cached by `key`. Errors are cached too, as an unreachable hub is slow to fail."""
         if key not in self._known:
             try:
                 self._known[key] = make()
@@ -180,7 +183,7 @@ class Planner:
         return self._once(("victim", key), described) if key else None
 
     def _rehearse(self, split: Split, settings: Settings) -> tuple[int, int]:
-        """The victim's and the base's tokens, scaled up from the attack itself on a few clues."""
+        """Estimate the victim's and the base's tokens by running the attack on a few clues and scaling up."""
         if not settings.goal.attacks:
             return 0, 0
         if _models(settings.goal) or _models(settings.attack):

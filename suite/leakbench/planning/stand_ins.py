@@ -1,4 +1,4 @@
-"""What takes the place of weights while a run is planned."""
+"""Stand-ins that take the place of weights, backends and training while a run is planned."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from leakbench.store.victims import VictimStore
 
 
 class WeightsWantedError(Exception):
-    """A plugin has come to where it would load weights, or train the victim of this key."""
+    """Raised where a plugin would load weights, or would train the victim that `key` names."""
 
     def __init__(self, key: str = "") -> None:
         self.key = key
@@ -40,13 +40,16 @@ class NoBackend(Backend):
 
 @dataclass(frozen=True)
 class Weightless(ModelSource):
-    """A hub model's config and tokenizer. It has the same commit, and so gives the same keys."""
+    """A hub model without its weights: only the config and the tokenizer are downloaded.
+
+    It resolves to the same commit as the full model, and so gives the same cache keys.
+    """
 
     patterns = tuple(pattern for pattern in ModelSource.patterns if pattern != "*.safetensors")
 
 
 def weightless(value: Any) -> Any:
-    """Settings that download no weights."""
+    """Return a copy of the settings in which no hub model downloads its weights."""
     if type(value) is ModelSource and value.path is None:
         return Weightless(value.name)
     if is_dataclass(value) and not isinstance(value, type):
@@ -55,7 +58,7 @@ def weightless(value: Any) -> Any:
 
 
 class Rambler:
-    """The costliest model to attack: it is sure of no token, and never ends an answer."""
+    """Imitates the costliest model to attack: one that is sure of no token and never ends an answer."""
 
     dtype = "float32"
     access: Access = "logits"
@@ -71,7 +74,7 @@ class Rambler:
     def _output(self, job: Job) -> Output:
         ids, top = list(job.forced) or self._ids[:1] * job.max_tokens, self._ids[: job.top]
         logprob, reported = -math.log(len(self._ids)), len(ids) if job.top else 0
-        moments = [[logprob, 1.0]] * len(ids) * job.moments
+        moments = [[logprob, 1.0]] * len(ids) if job.moments else []
         return Output(ids, [logprob] * reported, [top] * reported, [[logprob] * len(top)] * reported, moments)
 
     def clear(self) -> None:

@@ -1,4 +1,4 @@
-"""A plan as plain text."""
+"""Formats a plan as plain text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,8 @@ def plan_lines(plans: Sequence[CellPlan]) -> Iterator[str]:
         yield tabulate(rows, headers, disable_numparse=True) + "\n"
     for problem, count in Counter(plan.problem for plan in plans if plan.problem).items():
         first = next(plan.name for plan in plans if plan.problem == problem)
-        yield f"{first}{f' and {count - 1:,} more' * (count > 1)}: {problem}"
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        yield f"{first}{others}: {problem}"
     statuses = Counter(plan.status for plan in plans)
     yield f"{len(plans):,} cells: " + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     if not running:
@@ -50,11 +51,10 @@ def plan_lines(plans: Sequence[CellPlan]) -> Iterator[str]:
     untrained = [victim for victim in victims if victim.state not in CACHED]
     yield f"to train: {len(untrained):,} victims, {sum(v.tokens or 0 for v in untrained):,} tokens"
     uncounted = statuses["unknown"] + sum(plan.tokens is None for plan in running)
+    caveat = f", and those of {uncounted:,} cells that could not be counted" if uncounted else ""
     yield (
         f"to attack: {sum(p.tokens or 0 for p in running):,} victim tokens and "
-        f"{sum(p.base_tokens or 0 for p in running):,} base tokens"
-        + f", and those of {uncounted:,} cells that could not be counted"
-        * bool(uncounted)
+        f"{sum(p.base_tokens or 0 for p in running):,} base tokens{caveat}"
     )
     needs: list[CellPlan | VictimPlan] = [*running, *untrained]
     yield f"most memory in one process: {_size(max(each.memory or 0 for each in needs) or None)}"

@@ -1,4 +1,4 @@
-"""Fine-tunes victims. `training.loop` and `training.losses` import torch, so their names are not here."""
+"""Fine-tunes victims. `training.loop` and `training.losses` are not re-exported, as they import torch."""
 
 from leakbench.training.batching import batches
 from leakbench.training.cache import trained_once, training_facts

@@ -15,7 +15,11 @@ LOG = "training.json"
 def trained_once(
     workspace: Workspace, inputs: object, train: Callable[[Path], None], about: str = ""
 ) -> ModelSource:
-    """The folder that `train` fills. `inputs` is all that decides it, but for the code in this package."""
+    """Return the model that `train` writes to a folder, and train it only if it is not stored yet.
+
+    `inputs` must hold everything that affects the result, except for the code in this package and the
+    versions of torch and transformers.
+    """
     key = digest(
         inputs,
         code_digest(*sorted(Path(__file__).parent.glob("*.py"))),

@@ -1,4 +1,4 @@
-"""Saves a training now and then, so that an interrupted one goes on to the same weights."""
+"""Saves checkpoints during training, so that an interrupted run resumes and reaches the same weights."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from leakbench.training.steppers import Stepper
 
 INTERVAL_VARIABLE = "LEAKBENCH_CHECKPOINT_SECONDS"
 LEAST_SECONDS = 60
-MOST_TIME_SAVING = 0.05  # as a share of the time spent training
+MOST_TIME_SAVING = 0.05  # Saving may take this share of the time spent training.
 
 
 @dataclass
@@ -25,9 +25,9 @@ class Position:
     """How far a training has come."""
 
     epoch: int = 1
-    batch: int = 0  # so many of the epoch's are done
+    batch: int = 0  # This many of the epoch's batches are done.
     step: int = 0
-    history: list[float] = field(default_factory=list)  # each epoch's validation loss
+    history: list[float] = field(default_factory=list)  # This holds each epoch's validation loss.
     kept: int = 0
     best: dict[str, Tensor] = field(default_factory=dict)
 
@@ -41,7 +41,7 @@ def _given_interval() -> float | None:
 
 
 class Checkpoints:
-    """`folder` has been rolled back to its last checkpoint, if it has any."""
+    """Saves and restores a training's state. `folder` must already be rolled back to its last checkpoint."""
 
     def __init__(self, stepper: Stepper, folder: Path) -> None:
         self._stepper, self._folder = stepper, folder
@@ -83,15 +83,18 @@ class Checkpoints:
                 write_manifest(self._folder, without=old)
                 for saved in old:
                     shutil.rmtree(saved)
-        except (OSError, RuntimeError) as error:  # torch reports a full disk as the second
-            if stepper.processes > 1:  # the others would wait for this one forever
+        except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError.
+            if stepper.processes > 1:  # The other processes would wait for this one forever.
                 raise
             shutil.rmtree(new, ignore_errors=True)
             print(f"training goes on without a new checkpoint; is the disk full? {error}", file=sys.stderr)
         self._wait(time.monotonic() - began)
 
     def make_room(self) -> None:
-        """The checkpoint stays until the victim is saved, unless it may be what keeps that off the disk."""
+        """Delete the checkpoint if the disk may be too full to save the victim beside it.
+
+        Otherwise the checkpoint stays until the victim is saved.
+        """
         for saved in self._saved():
             size = sum(file.stat().st_size for file in saved.rglob("*"))
             if shutil.disk_usage(saved).free < size:

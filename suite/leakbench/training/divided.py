@@ -1,4 +1,4 @@
-"""What a training defense may do when the weights are divided among processes."""
+"""Limits what a training defense may do when the weights are divided among processes."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -27,7 +27,10 @@ class _OutOfReach:
 
 
 def defend_divided(training: Training, defenses: Sequence[Defense]) -> None:
-    """Each process sees its parameters as empty, so a change to them would be lost without a word."""
+    """Apply the defenses, and refuse any that touches the model, its gradients or the optimizer.
+
+    Under ZeRO-3 each process sees its parameters as empty, so a change to them would be silently lost.
+    """
     for defense in defenses:
         stand_in: Any = _OutOfReach(defense)
         real = {"model": training.model, "optimizer": training.optimizer}

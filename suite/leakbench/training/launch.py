@@ -23,7 +23,7 @@ JOB, PROBLEM = "job.pickle", "problem.txt"
 
 
 def _borrowed_gpus(processes: int) -> dict[str, str]:
-    """A worker that has too few GPUs trains on those of the whole run."""
+    """Return the environment variables that lend all of the run's GPUs to a worker that has too few."""
     if not 0 < (own := torch.cuda.device_count()) < processes:
         return {}
     if (count := max(own, len(os.environ.get(RUN_GPUS, "").split(",")))) < processes:
@@ -53,7 +53,7 @@ def _pickled(tuning: Tuning) -> bytes:
 
 
 def launch(tuning: Tuning, folder: Path) -> None:
-    defend_divided(tuning.training(None, None), tuning.defenses)  # refused here, it costs no launch
+    defend_divided(tuning.training(None, None), tuning.defenses)  # Refusing a defense here saves a launch.
     job = _pickled(tuning)
     if not importlib.util.find_spec("deepspeed"):
         raise LeakbenchError("`zero: 3` needs DeepSpeed: install leakbench with the extra `deepspeed`")
@@ -66,7 +66,7 @@ def launch(tuning: Tuning, folder: Path) -> None:
     (work / JOB).write_bytes(job)
     log, alive = work / "log.txt", work / f"{os.urandom(8).hex()}.alive"
     print(f"training on {tuning.recipe.processes} processes; their log is {log}", file=sys.stderr)
-    # Hardware that is not this process's own takes one training at a time.
+    # Hardware that is shared with other processes runs only one training at a time.
     shared = given or "CUDA_VISIBLE_DEVICES" in variables
     with (
         FileLock(folder.with_name("launch.lock")) if shared else nullcontext(),
@@ -82,6 +82,6 @@ def launch(tuning: Tuning, folder: Path) -> None:
         ).returncode
     if (work / PROBLEM).exists():
         raise LeakbenchError((work / PROBLEM).read_text(encoding="utf-8"))
-    if code or (work / JOB).exists():  # a launcher may exit with 0 and have trained nothing
+    if code or (work / JOB).exists():  # A launcher may exit with 0 without having trained anything.
         raise LeakbenchError(f"training under `zero: 3` did not finish (exit status {code}); see {log}")
     shutil.rmtree(work)

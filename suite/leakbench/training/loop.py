@@ -1,4 +1,4 @@
-"""The one training loop, for one process or many."""
+"""The training loop, which is the same for one process and for many."""
 
 import json
 import math
@@ -23,9 +23,10 @@ def train(
     after_epoch: Callable[[int], object] = lambda epoch: None,
     stepping: type[Stepper] = OneProcess,
 ) -> None:
-    """Leaves the kept weights in the model, and a log in `folder`.
+    """Train the model, leave the kept epoch's weights in it, and write a log to `folder`.
 
-    Under `trained_once` it resumes: `after_epoch` is not called for earlier epochs, whose files are kept.
+    Under `trained_once`, an interrupted training resumes. `after_epoch` is then not called for the earlier
+    epochs, whose files are kept.
     """
     stepper = stepping(training, defenses, precision)
     checkpoints = Checkpoints(stepper, folder)

@@ -1,4 +1,4 @@
-"""The loss on responses, with logits computed only where it needs them."""
+"""Computes the loss on responses, with logits only at the positions that need them."""
 
 from typing import Any
 
@@ -11,7 +11,11 @@ from leakbench.api.training import Batch
 
 
 def response_losses(model: Module, batch: Batch, soft_prompts: Tensor | None = None) -> Tensor:
-    """`soft_prompts` is [examples, length, hidden]: embeddings that come before each prompt."""
+    """Return the cross-entropy of each response token in the batch.
+
+    `soft_prompts` has the shape [examples, length, hidden], and holds embeddings that come before each
+    prompt.
+    """
     inner: Any = getattr(model, "module", model)
     head = inner.get_output_embeddings()
     device = head.weight.device

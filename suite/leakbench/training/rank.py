@@ -1,4 +1,4 @@
-"""What each process that `launch.py` starts runs."""
+"""The entry point of each training process that `launch.py` starts."""
 
 import os
 import pickle
@@ -10,7 +10,10 @@ from filelock import FileLock
 
 
 def _die_with(alive: Path) -> None:
-    """Once the run is gone, another may train in its folder. A lock shows that on every node."""
+    """Exit this process as soon as the run that launched it releases the lock `alive`.
+
+    Once that run is gone, another may train in the same folder. A file lock shows this on every node.
+    """
     with FileLock(alive):
         os._exit(1)
 

@@ -32,8 +32,8 @@ class Recipe:
     method: Literal["full", "lora"] = "full"
     rank: Count = 16
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    zero: Literal[0, 3] = 0  # DeepSpeed's stage
-    processes: Count = 1  # on all nodes together; they share each batch
+    zero: Literal[0, 3] = 0  # This is DeepSpeed's ZeRO stage, and 0 trains without DeepSpeed.
+    processes: Count = 1  # This counts the processes on all nodes. They share each batch.
 
     def __post_init__(self) -> None:
         if self.keep == "best" and not self.validation:

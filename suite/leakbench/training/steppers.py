@@ -1,4 +1,4 @@
-"""What takes the loop's steps: one process here, or several in `zero.py`."""
+"""Steppers take the training loop's steps: in one process here, or in several in `zero.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Stepper(ABC):
     processes = 1
 
     def __init__(self, training: Training, defenses: Sequence[Defense], precision: str) -> None:
-        """A subclass applies the defenses."""
+        """Record the training as it is before any defense. The subclass then applies the defenses."""
         self.training = training
         self.plain_losses = training.losses
         self.trained = {name: p for name, p in training.model.named_parameters() if p.requires_grad}
@@ -35,19 +35,19 @@ class Stepper(ABC):
         return get_cosine_schedule_with_warmup(training.optimizer, int(training.warmup * steps), steps)
 
     def agree(self, opinion: bool) -> bool:
-        """Waits for all processes, and gives each the first one's opinion."""
+        """Wait for all processes, and return the first process's `opinion` to each of them."""
         return opinion
 
     @abstractmethod
     def step(self, batch: Batch) -> float:
-        """Gives the gradient's norm before it was clipped."""
+        """Take one optimizer step, and return the gradient's norm before clipping."""
 
     @abstractmethod
     def validation_loss(self) -> float: ...
 
     @abstractmethod
     def weights(self) -> dict[str, Tensor]:
-        """A copy of this process's share of the trained weights."""
+        """Return a copy of this process's share of the trained weights."""
 
     @abstractmethod
     def finish(self, weights: dict[str, Tensor]) -> None:
@@ -55,7 +55,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> None:
-        """The weights, the optimizer and the schedule."""
+        """Save the weights and the state of the optimizer and the schedule."""
 
     @abstractmethod
     def load(self, folder: Path) -> None: ...
@@ -64,7 +64,8 @@ class Stepper(ABC):
 class OneProcess(Stepper):
     def __init__(self, training: Training, defenses: Sequence[Defense], precision: str) -> None:
         super().__init__(training, defenses, precision)
-        AcceleratorState._reset_state(reset_partial_state=True)  # or the first victim's precision would stay
+        # Without this reset, accelerate would keep the first victim's precision.
+        AcceleratorState._reset_state(reset_partial_state=True)
         self._accelerator = Accelerator(
             mixed_precision="bf16" if precision == "bfloat16" else "no", cpu=not torch.cuda.is_available()
         )

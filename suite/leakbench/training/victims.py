@@ -1,4 +1,4 @@
-"""From records and a recipe to a stored victim."""
+"""Trains a victim from records and a recipe, and stores it."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -17,7 +17,7 @@ from leakbench.training.recipe import Recipe, examples
 
 
 def defended(members: Sequence[Record], defense: Defense) -> list[Record]:
-    """The records that are left to train on after the data defenses."""
+    """Return the records that are left to train on after the data defenses."""
     records = list(members)
     for each in defense.at("data"):
         records = each.data(records)
@@ -34,9 +34,12 @@ def fine_tuned(
     seed: int,
     workspace: Workspace,
 ) -> ModelSource:
-    """An ordinary checkpoint, trained unless one with the same tokens, recipe and training code is there."""
+    """Return the fine-tuned victim as an ordinary checkpoint.
+
+    It is trained only if no stored one has the same tokens, recipe and training code.
+    """
     codec = recipe.codec()
-    owners: dict[Record, int] = {}  # copies of a record have one owner
+    owners: dict[Record, int] = {}  # All copies of a record have the same owner.
     train, validate = (
         [e for record in group for e in examples(record, codec, owners.setdefault(record, len(owners)))]
         for group in (defended(members, defense), validation)
@@ -57,12 +60,14 @@ def fine_tuned(
         from leakbench.training.fine_tuning import Tuning, fine_tune
         from leakbench.training.launch import launch
 
-        # Other processes get no plugin that they may be unable to import, and no name that may have moved.
+        # Other processes get a plain `Recipe`, since they may be unable to import a plugin. They also get the
+        # base's folder, since a hub name may have moved to another commit.
         values = {field.name: getattr(recipe, field.name) for field in fields(Recipe)}
         plain = replace(Recipe(**values), base=ModelSource(recipe.base.name, recipe.base.folder()))
         tuning = Tuning(plain, train, validate, defense.at("training"), seed, precision, sorted(codec.stops))
         (launch if recipe.zero else fine_tune)(tuning, folder)
-        codec.tokenizer.chat_template = codec.template  # so that any tool prompts it as it was trained
+        # Saving the template makes any tool prompt the victim as it was trained.
+        codec.tokenizer.chat_template = codec.template
         codec.tokenizer.save_pretrained(folder)
 
     about = f"{recipe.base.name}, {recipe.method}, {len(members):,} records, {recipe.epochs} epochs"

@@ -1,4 +1,4 @@
-"""Fine-tuning under DeepSpeed's ZeRO-3, as one of its processes."""
+"""Runs one process's share of a fine-tuning under DeepSpeed's ZeRO-3."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -21,12 +21,13 @@ from leakbench.training.loop import train
 from leakbench.training.steppers import MAX_GRADIENT_NORM, Stepper
 
 TAG = "zero"
-BUCKET = 50_000_000  # values sent at once; the default is ten times that, whatever the model
+# This many values are sent at once. DeepSpeed's default is ten times as many, whatever the model's size.
+BUCKET = 50_000_000
 
 
 def _config(precision: str) -> dict[str, Any]:
     return {
-        "train_micro_batch_size_per_gpu": 1,  # required, and only counted with
+        "train_micro_batch_size_per_gpu": 1,  # DeepSpeed requires this, but uses it only for counting.
         "gradient_clipping": MAX_GRADIENT_NORM,
         "bf16": {"enabled": precision == "bfloat16"},
         "zero_optimization": {"stage": 3, "reduce_bucket_size": BUCKET},
@@ -44,7 +45,8 @@ class Zero3(Stepper):
             lr_scheduler=self.cosine_schedule(),
             config=_config(precision),
         )
-        torch.manual_seed(training.seed + self.rank)  # or all would drop out the same units
+        # With one seed, every process would drop out the same units.
+        torch.manual_seed(training.seed + self.rank)
 
     def _total(self, *values: float) -> list[float]:
         total = torch.tensor(values, dtype=torch.float64, device=self._engine.device)
@@ -102,9 +104,9 @@ def _join(processes: int) -> None:
 
 
 def _divided_base(tuning: Tuning) -> Any:
-    if Weights.at(tuning.recipe.base).adapter:  # merging it takes whole weights
+    if Weights.at(tuning.recipe.base).adapter:  # Merging an adapter needs the undivided weights.
         return tuning.base()
-    # While this lives, transformers gives each process only its share of what it loads.
+    # While this object exists, transformers gives each process only its share of what it loads.
     _ = HfDeepSpeedConfig(_config(tuning.precision))
     base = tuning.base(tuning.precision)
     unset_hf_deepspeed_config()
@@ -118,7 +120,7 @@ def fine_tune_divided(tuning: Tuning, folder: Path) -> None:
     model = tuning.trainable(base)
     training = tuning.training(model, tuning.optimizer(model))
     train(training, tuning.defenses, tuning.precision, folder, stepping=Zero3)
-    # The full-precision weights come together one at a time, in the first process's main memory.
+    # The full-precision weights are gathered one at a time into the first process's main memory.
     whole = None if distributed.get_rank() else tuning.trainable(tuning.base())
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:

@@ -1,4 +1,4 @@
-"""Whether a rerun bears a result out."""
+"""Compares a submitted result with a rerun of its cell."""
 
 import math
 from collections.abc import Iterator
@@ -8,19 +8,20 @@ from leakbench_leaderboard.results import Result
 
 # Two fp32 runs of one checkpoint differ by less than this in any score.
 SAME = 1e-3
-# Where arithmetic may differ: the share by which a cost or a fact may, and the least difference that counts.
+# When the arithmetic may differ, a cost or a fact may be off by the share NEAR, or by the amount LEAST.
 NEAR, LEAST = 0.2, 0.05
-# Arithmetic moves rows both ways. A shift one way counts from this size, and this many standard errors.
+# Rounding moves rows in both directions. A mean shift in one direction counts when it is larger than both
+# LEAST_SHIFT and SHIFT_ERRORS standard errors.
 LEAST_SHIFT, SHIFT_ERRORS = 0.02, 4
 
 
 def other_inputs(claimed: Result, rerun: Result) -> Iterator[str]:
-    """What shows that the rerun did not have the same task. Its scores then say nothing."""
+    """Yield each sign that the rerun had a different task, in which case its scores show nothing."""
     if claimed.data != rerun.data or claimed.population != rerun.population:
         yield "the data here is different from the data that it was measured on"
     elif [row.member for row in claimed.rows] != [row.member for row in rerun.rows]:
         yield "its rows are not the members and controls that the data here gives"
-    # A parameter that was added since then changes the digest.
+    # Protocols are compared only for equal settings, since a newly added parameter changes the digest.
     elif claimed.settings == rerun.settings and claimed.protocol != rerun.protocol:
         yield "its protocol is not the rerun's: the weights or the clues here are different"
     for field in ("control", "untested", "max_new_tokens", "unit"):
@@ -34,7 +35,7 @@ def other_inputs(claimed: Result, rerun: Result) -> Iterator[str]:
 
 
 def differences(claimed: Result, rerun: Result) -> Iterator[str]:
-    """Any at all, for arithmetic that repeats."""
+    """Yield every difference from the rerun. This suits arithmetic that repeats exactly."""
     for name in rerun.scores:
         pairs = _row_pairs(claimed, rerun, name)
         if unequal := sum(not math.isclose(a, b, rel_tol=SAME, abs_tol=SAME) for a, b, _ in pairs):
@@ -44,11 +45,11 @@ def differences(claimed: Result, rerun: Result) -> Iterator[str]:
 
 
 def large_differences(claimed: Result, rerun: Result) -> Iterator[str]:
-    """Those that other arithmetic does not explain."""
+    """Yield the differences that are too large for different arithmetic to explain."""
     for name, score in rerun.scores.items():
         for part in ("members", "held_out", "gap"):
             given, found = getattr(claimed.scores[name], part), getattr(score, part)
-            # A count has no interval, so it gets about Poisson's.
+            # A count has no interval, so it is allowed about two Poisson standard deviations.
             slack = 2 * math.sqrt(score.members.value + 1) if score.scale == "count" else SAME
             if given and found and not found.low - slack <= given.value <= found.high + slack:
                 yield f"{name} ({part}) is {given.value:.3f}, and {found} in the rerun"

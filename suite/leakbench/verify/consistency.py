@@ -1,4 +1,4 @@
-"""What a result file must get right by itself: its place, its counts, and scores that fit its rows."""
+"""Checks a result file without a rerun: its path, its counts, and whether its scores fit its rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,8 @@ ROUNDING = 1e-4
 
 def inconsistencies(result: Result, path: Path, registry: Registry) -> Iterator[str]:
     place = path_of(Path(), result.scenario, result.key, result.id)
-    # A run takes a file there for the cell whose place it is. Anywhere else, a file may have any name.
+    # A run finds a cell's stored result by its path under `results/`, so a file there must be at its own
+    # path. Anywhere else, a file may have any name.
     if path.resolve().match("results/*/*/*") and path.resolve().parts[-3:] != place.parts:
         yield f"its contents belong at {place}"
     members = sum(row.member for row in result.rows)

@@ -1,4 +1,4 @@
-"""From a result's settings to a cell that is safe to run here."""
+"""Turns a result's settings into a cell that is safe to run on this machine."""
 
 import os
 import re
@@ -28,9 +28,10 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 class Resolver:
-    """A result holds paths as its scenario wrote them, and `allow` and `patterns` only as digests.
+    """Rebuilds cells from results.
 
-    Both are looked for beside the scenario of that name under `folder`, and then in `folder` itself.
+    A result holds paths as its scenario wrote them, and `allow` and `patterns` only as digests. Both are
+    looked for beside the scenario of that name under `folder`, and then in `folder` itself.
     """
 
     def __init__(self, folder: Path, registry: Registry) -> None:
@@ -42,7 +43,7 @@ class Resolver:
                 self._scenarios.setdefault(name.removesuffix(SUFFIX), []).append(Path(parent, name))
 
     def cell(self, result: Result) -> Cell:
-        """Contacts nothing and loads no model."""
+        """Return the cell that a result describes, without contacting anything or loading a model."""
         if any(isinstance(leaf, str) and _ADDRESS.match(leaf) for leaf in _leaves(result.settings)):
             raise LeakbenchError("its settings hold a URL, and no address from a result file is contacted")
         errors = []

@@ -56,7 +56,7 @@ class Verification:
         self.failed: set[Path] = set()
 
     def run(self, files: Sequence[Path], reruns: int, seed: int) -> Iterator[str]:
-        """The report, line by line. Text from the files cannot start a line or steer a terminal."""
+        """Yield the report's lines. Text from the files cannot start a line or control the terminal."""
         for line in self._report(files, reruns, seed):
             yield "".join(c if c.isprintable() else " " for c in line[:LONGEST_LINE])
 
@@ -89,7 +89,7 @@ class Verification:
         try:
             result = _load(path)
             problems += inconsistencies(result, path, self._registry)
-            if resolve:  # for every file, so that a pass does not depend on which are drawn
+            if resolve:  # Every file is resolved, so that a pass does not depend on which are sampled.
                 stage = "it cannot be rerun: "
                 self._resolver.cell(result)
         except (LeakbenchError, ResultError) as error:
@@ -121,7 +121,7 @@ class Verification:
 
 
 def _repeats_exactly(cell: Cell, claimed: Result, rerun: Result) -> bool:
-    # The settings go before the file's own word on its dtype.
+    # The dtype in the settings takes precedence over the one that the file claims it ran in.
     asked = getattr(cell.settings.backend, "dtype", None)
     in_fp32 = rerun.environment["dtype"] == "float32" and "float32" in (
         asked,

@@ -25,12 +25,13 @@ from leakbench.engine.cpu.memory import (
 )
 from leakbench.engine.cpu.vectors import LANES, exp, largest, maximum, partial_dot, total, totals
 
-# Neighbouring rows share a trunk. One thread takes a block of them, so that the trunk leaves memory once.
+# Neighbouring rows share a prefix. One thread takes a block of them, so that the prefix is read from memory
+# only once.
 BLOCK_ROWS = 16
 
 
 class KernelAttention:
-    """For fp32 or bf16, and heads whose width is a multiple of `LANES`."""
+    """Attention by a compiled kernel. It needs fp32 or bf16, and a head width that `LANES` divides."""
 
     def __init__(self, batch: Batch, device: torch.device) -> None:
         # The kernel reads up to a vector's worth of slots past the end of a path.
@@ -73,7 +74,7 @@ def _readable(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _located(tensor: Tensor) -> tuple[int, int, int]:
-    """The address, and the strides of heads and of rows."""
+    """Return the tensor's address, and the strides of its heads and of its rows."""
     return tensor.data_ptr(), tensor.stride(1), tensor.stride(2)
 
 
@@ -137,7 +138,7 @@ def _head(located: Any, head: int, row: int, element: Any) -> Any:
 
 @routine
 def _visible(table: Any, row: int, window: int) -> Any:
-    """The slots that a row attends to, and how many they are."""
+    """Return the slots that a row attends to, and their count."""
     paths, starts, positions, _ = table
     end = pointer(positions, np.int32(0))[row] + 1
     count = min(end, window) if window else end
@@ -146,7 +147,10 @@ def _visible(table: Any, row: int, window: int) -> Any:
 
 @routine
 def _unshared(own: Any, other: Any) -> Any:
-    """The slots after those in common. Paths in a trie never meet again, so bisection finds the fork."""
+    """Return the slots of `own` after the prefix that it shares with `other`, and their count.
+
+    Paths in a trie never meet again after they fork, so bisection finds the fork.
+    """
     low, high = 0, min(own[1], other[1])
     while low < high:
         middle = (low + high) // 2

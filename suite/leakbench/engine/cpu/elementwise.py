@@ -1,4 +1,4 @@
-"""Steps that transformers writes as many small operations, each as one pass over memory."""
+"""Fuses steps that transformers writes as many small operations, each into one pass over memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ Rotary = Callable[..., tuple[Tensor, Tensor]]
 
 
 class RootMeanSquareNorm(nn.Module):
-    """For a width that is a multiple of `LANES`."""
+    """RMS normalisation by a compiled kernel. The width must be a multiple of `LANES`."""
 
     def __init__(self, gains: Tensor, epsilon: float) -> None:
         super().__init__()
@@ -51,7 +51,10 @@ def _normalise(inputs: int, gains: int, output: int, element: Any, rows: int, wi
 
 
 def fused_rotary(original: Rotary) -> Rotary:
-    """A rotary embedding that pairs the two halves of each head. Other calls go to `original`."""
+    """Return a fused rotary embedding that pairs the two halves of each head.
+
+    Calls that the kernel does not support go to `original`.
+    """
 
     def rotate(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, *more: Any, **named: Any) -> Any:
         if more or named or not (_rotatable(query, cos, sin) and _rotatable(key, cos, sin)):

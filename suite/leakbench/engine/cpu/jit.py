@@ -21,20 +21,20 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     try:
         return numba.njit(function, parallel=True, error_model="numpy", cache=True)
-    except RuntimeError:  # no folder can be written
+    except RuntimeError:  # numba found no writable folder for its cache.
         return numba.njit(function, parallel=True, error_model="numpy")
 
 
 def routine(function: Callable[..., Any]) -> Any:
-    """A part of a kernel."""
+    """Compile a helper function that kernels call."""
     return numba.njit(function, error_model="numpy")
 
 
 def follow_torch() -> int:
-    """Give numba as many threads as torch has, and say how many that is."""
+    """Give numba as many threads as torch has, up to numba's limit, and return that number."""
     wanted = torch.get_num_threads()
     threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     numba.set_num_threads(threads)
-    if torch.get_num_threads() != wanted:  # starting numba's pool resets OpenMP's count
+    if torch.get_num_threads() != wanted:  # Starting numba's pool resets OpenMP's thread count.
         torch.set_num_threads(wanted)
     return threads

@@ -13,12 +13,18 @@ Product = Callable[[Tensor], Tensor]
 
 
 def is_linear(module: object) -> bool:
-    """A subclass, such as a quantised layer, may compute something else."""
+    """Return whether the module is a plain linear layer.
+
+    A subclass does not count, because it may compute something else, as a quantised layer does.
+    """
     return type(module) in (nn.Linear, Conv1D)
 
 
 def pack(layers: Sequence[nn.Linear | Conv1D], gated: bool = False) -> Product:
-    """The layers' outputs side by side, or with `gated`, the SiLU of the first's times the second's."""
+    """Return one product that computes the layers' outputs side by side.
+
+    With `gated`, it computes the SiLU of the first layer's output times the second layer's output.
+    """
     weights = [layer.weight.T if isinstance(layer, Conv1D) else layer.weight for layer in layers]
     weight, bias = torch.cat(weights).contiguous(), None
     if any(layer.bias is not None for layer in layers):
@@ -44,7 +50,7 @@ class Products(nn.Module):
 
 
 class Siblings:
-    """Serves layers that are called in turn with one input from one product."""
+    """Computes in one matrix product the layers that are called in turn with the same input."""
 
     def __init__(self, layers: Sequence[nn.Linear]) -> None:
         self._product = pack(layers)

@@ -20,12 +20,15 @@ ELEMENTS = {torch.float32: np.float32(0), torch.bfloat16: np.uint16(0)}
 
 
 def static(count: int) -> tuple[int, ...]:
-    """A count that is known when a kernel compiles, as `len` of this: numba specialises on types alone."""
+    """Encode a count as the length of a tuple, so that a kernel knows it at compile time.
+
+    numba specialises on types alone, and a tuple's length is part of its type.
+    """
     return (0,) * count
 
 
 def _lanes(width: Any) -> int | None:
-    """A width is a literal number of lanes, or a `static` number of groups of `LANES`."""
+    """Return the lanes in `width`, a literal number of lanes or a `static` number of groups of `LANES`."""
     return LANES * len(width) if isinstance(width, types.BaseTuple) else getattr(width, "literal_value", None)
 
 
@@ -44,7 +47,7 @@ def pointer(_: Any, address: Any, element: Any) -> Any:
 
 @intrinsic
 def shifted(_: Any, source: Any, index: Any) -> Any:
-    """A pointer to `source[index]`."""
+    """Return a pointer to `source[index]`."""
     return source(source, types.intp), lambda _, builder, __, values: builder.gep(values[0], [values[1]])
 
 
@@ -65,7 +68,7 @@ def load(_: Any, source: Any, index: Any, width: Any) -> Any:
 
 @intrinsic
 def load_unordered(_: Any, source: Any, index: Any, width: Any) -> Any:
-    """Lanes in the order that is cheapest to load, which is the same for each dtype and width."""
+    """Load a vector with its lanes in the cheapest order, which depends only on the dtype and width."""
     lanes = LANES * len(width)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
@@ -123,7 +126,10 @@ def zeros(_: Any, width: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def local_vectors(_: Any, width: Any, count: Any, times: Any) -> Any:
-    """Room on the stack for a `static` count of vectors, `times` over. LLVM keeps a few in registers."""
+    """Reserve stack space for `times` sets of a `static` count of vectors.
+
+    LLVM keeps them in registers when they are few.
+    """
     if (lanes := _lanes(width)) is None or not isinstance(times, types.IntegerLiteral):
         return None
 

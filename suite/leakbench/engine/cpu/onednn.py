@@ -8,7 +8,7 @@ TYPICAL_ROWS = 256
 
 class OneDnnProduct:
     def __init__(self, weight: Tensor, bias: Tensor | None, gated: bool) -> None:
-        weights = weight.chunk(1 + gated)
+        weights = weight.chunk(2 if gated else 1)
         biases = [None] * len(weights) if bias is None else bias.chunk(len(weights))
         packed = [torch.ops.mkldnn._reorder_linear_weight(part, TYPICAL_ROWS) for part in weights]
         self._layers = list(zip(packed, biases, strict=True))

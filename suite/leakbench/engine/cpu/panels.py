@@ -31,8 +31,9 @@ class PanelProduct:
     def __init__(self, weight: Tensor, bias: Tensor | None, gated: bool) -> None:
         self._gated = gated
         self._depth = weight.shape[1]
-        self._width = len(weight) // (1 + gated)
-        # A gated panel holds the same columns of both halves. The last panel overlaps, not to be ragged.
+        self._width = len(weight) // 2 if gated else len(weight)
+        # A gated panel holds the same columns of both halves. The last panel overlaps the one before it, so
+        # that every panel is full.
         step = LANES if gated else PANEL_COLUMNS
         columns = torch.arange(0, self._width, step).clamp(max=self._width - step)[:, None] + torch.arange(
             step
@@ -75,7 +76,8 @@ def _multiply(
     pairs = depth // 2
     step = LANES if gated else PANEL_COLUMNS
     tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
-    pace = (PANEL_COLUMNS + tiles - 1) // max(tiles, 1)  # at which the tiles together fetch one panel
+    # At this prefetch rate, the tiles together fetch one panel.
+    pace = (PANEL_COLUMNS + tiles - 1) // max(tiles, 1)
     for index in prange((width + step - 1) // step):
         number: Any = np.int64(index)
         panel = shifted(pointer(panels, np.int32(0)), number * pairs * PANEL_COLUMNS)
@@ -101,7 +103,10 @@ def _tile(
     ahead: Any,
     pace: int,
 ) -> None:
-    """Rows past the end repeat the last one, so that the loops have constant lengths and unroll."""
+    """Multiply one tile of rows by one panel.
+
+    Rows past the end repeat the last one, so that the loops have constant lengths and unroll.
+    """
     left, right = local_vectors(LANES, _TILE, 1), local_vectors(LANES, _TILE, 1)
     for row in range(TILE_ROWS):
         left[row], right[row] = load(bias, 0, LANES), load(bias, LANES, LANES)

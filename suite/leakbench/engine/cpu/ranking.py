@@ -1,4 +1,4 @@
-"""The likeliest tokens and the log-sum-exp of each row, while the row is in the processor's cache."""
+"""Finds each row's likeliest tokens and its log-sum-exp while the row is in the processor's cache."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from leakbench.engine.cpu.memory import ELEMENTS, load, pointer, shifted, zeros
 from leakbench.engine.cpu.vectors import exp, largest, maximum, total
 
 SPAN = 64
-MOST_TOP = 128  # the kernel keeps its list by insertion, which is slow for a long one
+MOST_TOP = 128  # The kernel uses insertion sort, which is slow for a longer list.
 
 
 def rank(logits: Tensor, top: int) -> choice.Ranking:
@@ -41,9 +41,9 @@ def _rank(
 
 @routine
 def _select(logits: Any, vocabulary: int, ids: Any, best: Any) -> Any:
-    """Fill `ids` and `best`, with the lower id first among equals. Gives the largest logit, or NaN."""
+    """Fill `ids` and `best`, with the lower id first among equals. Return the largest logit, or NaN."""
     count = len(ids)
-    witness = zeros(SPAN)  # a sum is NaN if any of its terms is; a maximum need not be
+    witness = zeros(SPAN)  # A sum is NaN if any of its terms is, whereas a maximum need not be.
     has_nan = False
     for first in range(0, vocabulary, SPAN):
         if count <= first <= vocabulary - SPAN:

@@ -1,4 +1,4 @@
-"""Swaps parts of a model for faster ones. A guess at what a part computes is tried before it is trusted."""
+"""Swaps parts of a model for faster ones. A guess at what a part computes is tested before it is used."""
 
 import inspect
 from collections.abc import Iterator
@@ -73,7 +73,7 @@ class _Tuner:
             yield from self._norms(module)
 
     def _linears(self, module: nn.Module, names: tuple[str, ...]) -> list[Any]:
-        """The layers with these names, if all of them can be packed."""
+        """Return the layers with these names if all of them can be packed, or else an empty list."""
         layers = [getattr(module, name, None) for name in names]
         return layers if self._packs and all(type(layer) is nn.Linear for layer in layers) else []
 
@@ -81,7 +81,7 @@ class _Tuner:
         if len(inspect.signature(module.forward).parameters) != 1:
             return False
         inputs = self._random(1, 2, module.gate_proj.in_features)
-        inputs[0, 1] *= 1000  # a row so large that a clamp would show
+        inputs[0, 1] *= 1000  # This row is so large that a clamp would show.
         gated = nn.functional.silu(module.gate_proj(inputs)) * module.up_proj(inputs)
         return torch.equal(module(inputs), module.down_proj(gated))
 
@@ -90,15 +90,20 @@ class _Tuner:
         epsilon = getattr(module, "variance_epsilon", None) or getattr(module, "eps", None)
         if weight is None or epsilon is None or weight.ndim != 1 or len(weight) % LANES:
             return
-        # In fp32, because with large weights the two conventions differ by less than bf16 rounds.
+        # The test runs in fp32, because with large weights the two conventions below differ by less than
+        # bf16's rounding error.
         inputs = self._random(1, 2, len(weight)).float()
-        inputs[0, 1] *= epsilon**0.5  # a row so small that epsilon matters
-        for gains in (weight.float(), 1 + weight.float()):  # Gemma stores the difference from 1
+        inputs[0, 1] *= epsilon**0.5  # This row is so small that epsilon matters.
+        for gains in (weight.float(), 1 + weight.float()):  # Gemma stores each gain's difference from 1.
             if _agree(nn.functional.rms_norm(inputs, gains.shape, gains, epsilon), module(inputs)):
                 yield RootMeanSquareNorm(gains, epsilon)
 
     def _fuse_rotary(self, module: nn.Module) -> None:
-        """The rotary embedding is a global function, so this one module gets a forward that sees another."""
+        """Make the module use the fused rotary embedding, if that gives the same results.
+
+        The rotary embedding is a global function, so this one module gets a copy of its forward whose globals
+        hold the fused one.
+        """
         forward = inspect.unwrap(type(module).forward)
         if ROTARY not in forward.__code__.co_names or "forward" in vars(module):
             return
@@ -109,7 +114,7 @@ class _Tuner:
         try:
             if not all(map(_agree, fused(*arguments), original(*arguments))):
                 return
-        except (TypeError, RuntimeError):  # it takes other arguments, or other shapes
+        except (TypeError, RuntimeError):  # The model's function takes other arguments, or other shapes.
             return
         names = forward.__globals__ | {ROTARY: fused}
         copy = FunctionType(forward.__code__, names, None, forward.__defaults__, forward.__closure__)

@@ -40,7 +40,7 @@ def pick(builder: ir.IRBuilder, lanes: list[int], first: ir.Value, second: ir.Va
 
 
 def _spread(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: Any, lanes: int) -> ir.Value:
-    """A vector as it is, and a number in every lane."""
+    """Return a vector unchanged, or broadcast a number to every lane."""
     if isinstance(kind, Vector):
         return value
     number = context.cast(builder, value, kind, types.float32)
@@ -51,12 +51,15 @@ Emit = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 
 
 def _contracting(instruction: str) -> Emit:
-    """`contract` fuses a multiplication with an addition, and keeps NaN and infinity meaningful."""
+    """Return an emitter for the instruction with LLVM's `contract` flag.
+
+    The flag fuses a multiplication with an addition, and keeps NaN and infinity meaningful.
+    """
     return lambda builder, left, right: getattr(builder, instruction)(left, right, flags=["contract"])
 
 
 def _larger(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
-    """A NaN on the left is kept, and one on the right is dropped."""
+    """Emit the maximum of each lane. A NaN on the left is kept, and one on the right is dropped."""
     return builder.select(builder.fcmp_ordered("<", left, right), right, left)
 
 
@@ -112,7 +115,7 @@ largest = _reduction(_larger)
 
 @intrinsic
 def partial_dot(_: Any, left: Any, right: Any) -> Any:
-    """`LANES` numbers that add up to the dot product."""
+    """Return `LANES` numbers that add up to the dot product."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         result = None
@@ -127,7 +130,7 @@ def partial_dot(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def totals(_: Any, vectors: Any, first: Any) -> Any:
-    """The totals of `LANES` consecutive vectors, as one vector: far cheaper than each by itself."""
+    """Return the totals of `LANES` consecutive vectors as one vector, far faster than one at a time."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         base = builder.gep(values[0], [values[1]])
@@ -143,7 +146,10 @@ def totals(_: Any, vectors: Any, first: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
-    """Good to a few units in the last place. The argument is clamped to where fp32 holds the result."""
+    """Return the exponential of each lane, accurate to a few units in the last place.
+
+    The argument is clamped to a range in which fp32 can hold the result.
+    """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         def number(value: float) -> ir.Constant:
