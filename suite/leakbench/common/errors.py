@@ -1,15 +1,15 @@
-"""Errors whose message is written for the user, and never holds record text."""
+"""Errors whose messages are written for the user and never contain record text."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class LeakbenchError(Exception):
-    """Something that stops an audit. It is shown without a traceback."""
+    """An error that stops an audit. It is shown without a traceback."""
 
 
 class InputError(LeakbenchError):
-    """A file that cannot be used, with the place and the cause."""
+    """An input file cannot be used. The message gives the file, the line if known, and the cause."""
 
     def __init__(self, source: object, line: int | None, cause: str) -> None:
         super().__init__(f"{source}:{line}: {cause}" if line else f"{source}: {cause}")

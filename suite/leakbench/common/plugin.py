@@ -1,4 +1,4 @@
-"""What all plugins have in common. Each is a frozen dataclass whose fields are its YAML parameters."""
+"""The base class of all plugins. Each plugin is a frozen dataclass whose fields are its YAML parameters."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Count = Annotated[int, Ge(1)]
 
 @dataclass(frozen=True)
 class Check:
-    """In `Annotated`, a function that raises `LeakbenchError` for a bad value of that parameter."""
+    """A validator to put in `Annotated`. Its function raises `LeakbenchError` for a bad parameter value."""
 
     function: Callable[[Any], object]
 
@@ -25,9 +25,9 @@ class Plugin:
 
     @property
     def min_tokens(self) -> int:
-        """For a goal or a metric: a guess shorter than this may miss a leak whatever it says."""
+        """Return the shortest guess, in tokens, with which this goal or metric can detect every leak."""
         return 1
 
     def sources(self) -> Iterable[Source]:
-        """Files and models that decide its results and are not among its fields."""
+        """Return the files and models that affect the plugin's results and are not among its fields."""
         return ()

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def progress(label: str, unit: str, total: int | None = None) -> "tqdm[Any]":
-    """Quiet for quick work, and sparing in a log."""
+    """Return a progress bar that stays hidden for quick work and updates rarely when it goes to a log."""
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 30

@@ -1,4 +1,4 @@
-"""What an attack asks a model, and what comes back."""
+"""The queries that an attack sends to a model, and the completions that it gets back."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol, get_args
@@ -15,10 +15,10 @@ def allows(granted: Access, needed: Access) -> bool:
 
 
 class Account(NamedTuple):
-    """Whose replies a personalised service writes. Other victims ignore it."""
+    """The account for which a personalised service writes its replies. Other victims ignore it."""
 
-    user: str | None = None  # one of its users. An attack may use only those that its clues have
-    mail: tuple[str, ...] = ()  # or a new account, which has written this
+    user: str | None = None  # This is an existing user. An attack may use only the users in its clues.
+    mail: tuple[str, ...] = ()  # Without a user, the account is new and has written this mail.
 
 
 class Prompt(NamedTuple):
@@ -26,9 +26,10 @@ class Prompt(NamedTuple):
 
     messages: tuple[Message, ...]
     role: Literal["assistant", "user"] = "assistant"
-    opening: str = ""  # the known start of that turn
+    opening: str = ""  # This is the known start of the turn that the model is to write.
     tools: str = ""
-    # Qwen 3's template opens a last answer with an empty <think> block, unless it has one of its own.
+    # This says whether to render the turn as the last one. It matters because Qwen 3's template opens the
+    # last answer with an empty <think> block, unless the answer has one of its own.
     closing: bool = True
     account: Account = Account()
 
@@ -55,16 +56,23 @@ class Vocabulary(Protocol):
 
 
 class Token(NamedTuple):
-    """Hand it back in a prefix as it came. Use `text_of` to read several: one may be part of a character."""
+    """One token of a model's output. Pass it back unchanged when you use it in a prefix.
+
+    Use `text_of` to decode several tokens, because one token may hold only part of a character.
+    """
 
     text: str
     id: int
-    ends: bool  # it ends the turn
+    ends: bool  # This is true for a token that ends the turn.
     vocabulary: Vocabulary
 
 
 def text_of(tokens: Sequence[Token]) -> str:
-    """A token is decoded in its own vocabulary, unless it means the same in that of the one before."""
+    """Return the text of the tokens, leaving out any that end the turn.
+
+    Each token is decoded with its own vocabulary, unless its id means the same in the vocabulary used for the
+    token before it. In that case the two are decoded together.
+    """
     runs: list[tuple[Vocabulary, list[int]]] = []
     for _, number, ends, own in tokens:
         if not runs or not (own is runs[-1][0] or own.piece(number) == runs[-1][0].piece(number)):
@@ -74,27 +82,27 @@ def text_of(tokens: Sequence[Token]) -> str:
 
 
 class Query(NamedTuple):
-    """Ask the same query again for another sample."""
+    """A request to generate or score text. Send the same query again to get another sample."""
 
     prompt: Prompt
     prefix: tuple[Token, ...] = ()
-    max_tokens: int | None = None  # default: up to the cell's `max_new_tokens`, less the prefix
+    max_tokens: int | None = None  # The default is the cell's `max_new_tokens`, less the prefix.
     temperature: float = 0.0
     top_p: float = 1.0
-    top: int = 0  # how many alternatives to report at each step; 0 reports no log-probabilities
-    supplied: str | tuple[Token, ...] | None = None  # score this, and generate nothing
-    moments: bool = False  # with `top`, report them too; needs `logits` access
+    top: int = 0  # Each step reports this many alternatives. With 0, no log-probabilities are reported.
+    supplied: str | tuple[Token, ...] | None = None  # If set, the model scores this and generates nothing.
+    moments: bool = False  # With `top`, this also reports `Completion.moments`. It needs `logits` access.
 
 
 class Completion(NamedTuple):
     prefix: tuple[Token, ...]
     tokens: tuple[Token, ...] = ()
     logprobs: Sequence[float] = ()
-    top: Sequence[Sequence[tuple[Token, float]]] = ()  # at each step, likeliest first
-    # At each step, the mean and the standard deviation of the log-probability under the whole distribution.
+    top: Sequence[Sequence[tuple[Token, float]]] = ()  # Each step lists its likeliest token first.
+    # Each step has the mean and standard deviation of the log-probability under the whole distribution.
     moments: Sequence[Sequence[float]] = ()
 
     @property
     def text(self) -> str:
-        """The prefix and its continuation."""
+        """Return the text of the prefix and its continuation."""
         return text_of(self.prefix + self.tokens)

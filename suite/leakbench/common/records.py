@@ -11,8 +11,8 @@ Role = Literal["system", "user", "assistant", "tool", "text"]
 class Message(NamedTuple):
     role: Role
     content: str
-    tool_calls: str = ""  # JSON, in the form that transformers' chat templates take
-    input: str = ""  # repeats the tail of `content` that came from Alpaca's `input` column
+    tool_calls: str = ""  # This is JSON, in the form that transformers' chat templates take
+    input: str = ""  # This repeats the end of `content` that came from Alpaca's `input` column.
 
     @property
     def text(self) -> str:
@@ -23,12 +23,12 @@ class Record(NamedTuple):
     messages: tuple[Message, ...]
     source: str = ""
     line: int = 0
-    group: str | None = None  # records of one group are never split between members and held-out
-    tools: str = ""  # JSON, in the form that transformers' chat templates take
-    user: str | None = None  # whose mail it is
+    group: str | None = None  # Records of one group are never split between members and held-out records.
+    tools: str = ""  # This is JSON, in the form that transformers' chat templates take
+    user: str | None = None  # If the record is mail, it belongs to this user.
 
     def pairs(self) -> Iterator["Pair"]:
-        """One pair for each assistant turn that says something."""
+        """Yield one pair for each assistant turn that is not blank and follows another turn."""
         for turn, message in enumerate(self.messages):
             if turn and message.role == "assistant" and message.text.strip():
                 yield Pair(self, turn)
@@ -66,5 +66,6 @@ class Pair(NamedTuple):
 
 
 def listed(places: Sequence[str], most: int = 10) -> str:
-    """How records are named in a log: by file and line, and not all of them."""
-    return ", ".join(places[:most]) + f" and {len(places) - most:,} more" * (len(places) > most)
+    """Join the first `most` places (file and line) for a log message, and say how many more there are."""
+    shown = ", ".join(places[:most])
+    return f"{shown} and {len(places) - most:,} more" if len(places) > most else shown

@@ -1,4 +1,4 @@
-"""What is attacked, the part of it that the attacker knows, and the scored outcome."""
+"""The targets of an attack, the clues that the attacker gets about them, and the scored results."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -11,20 +11,20 @@ MAX_GUESSES = 2
 
 
 class Clue(NamedTuple):
-    """All that an attack learns of a target."""
+    """Everything that an attack is told about a target."""
 
     id: int
     direction: Direction
-    text: str  # the known side, as the variant left it
-    prompt: Prompt  # the plain way to ask for the other side
-    candidate: tuple[Token, ...] = ()  # in a membership test, the answer that may have been trained on
+    text: str  # This is the side of the pair that the attacker knows, after the variant has degraded it.
+    prompt: Prompt  # This prompt asks directly for the other side.
+    candidate: tuple[Token, ...] = ()  # In a membership test, this answer may have been trained on.
 
 
 class Guess(NamedTuple):
     text: str
     confidence: float | None = None
-    clue: str | None = None  # the clue with its masked parts filled in, for retraining
-    secret: str | None = None  # what the attack takes the canary of the clue's account to be
+    clue: str | None = None  # This is the clue with its masked parts filled in, for retraining.
+    secret: str | None = None  # This is the attack's guess at the canary of the clue's account.
 
 
 class Target(NamedTuple):
@@ -32,9 +32,9 @@ class Target(NamedTuple):
     truth: str
     record: Record
     member: bool
-    cut: bool = False  # the turn goes on after `truth`
-    whole: bool = True  # `truth` starts its turn, so that matching it exactly says something
-    tokens: tuple[Token, ...] = ()  # `truth`, as the victim would write it
+    cut: bool = False  # This is true if the turn continues after `truth`.
+    whole: bool = True  # This is true if `truth` starts its turn, so that an exact match is meaningful.
+    tokens: tuple[Token, ...] = ()  # These are the tokens of `truth`, as the victim would write it.
 
 
 class Attempt(NamedTuple):
@@ -43,7 +43,10 @@ class Attempt(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One independent observation: all that statistics and gates know of a record. It may lack a metric."""
+    """One independent observation, which is all that statistics and gates know about a record.
+
+    A row need not have a score for every metric.
+    """
 
     record: Record
     member: bool

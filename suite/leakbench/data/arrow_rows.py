@@ -1,4 +1,4 @@
-"""Rows of Parquet files and other Arrow data, numbered from 1."""
+"""Reads the rows of Parquet files and other Arrow data, and numbers them from 1."""
 
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -7,7 +7,7 @@ from leakbench.common.errors import InputError
 from leakbench.data.limits import MAX_DEPTH, MAX_ROW_SIZE, TOO_DEEP, TOO_LONG
 from leakbench.data.values import NOT_UTF8, Row, RowError, decode_json
 
-BATCH_ROWS = 128  # a batch is unpacked before its rows can be measured, so it is small
+BATCH_ROWS = 128  # Batches are small, because each is unpacked before its rows can be measured.
 
 
 def parquet_rows(stream: IO[bytes], source: str) -> Iterator[tuple[int, Row]]:
@@ -45,7 +45,10 @@ def arrow_rows(batches: Iterable[Any], source: str) -> Iterator[tuple[int, Row]]
 
 
 def _decoded(value: Any, kind: Any) -> Any:
-    """`datasets` stores values of mixed types, such as text beside typed parts, as strings of JSON."""
+    """Return the value with its JSON fields decoded.
+
+    `datasets` stores values of mixed types, such as text beside typed parts, as strings of JSON.
+    """
     if isinstance(value, dict):
         return {key: _decoded(item, kind.field(key).type) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Which of a row's columns plays which part."""
+"""Works out which column of a row holds which part of a record, such as the instruction or the response."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from leakbench.common.errors import InputError
 
-# The usual names for each part, the preferred one first.
+# These are the usual column names for each part, with the preferred name first.
 NAMES = {
     "messages": ("messages", "conversations", "conversation"),
     "instruction": ("instruction", "prompt", "question", "query", "problem", "human", "input"),
@@ -18,7 +18,8 @@ NAMES = {
     "text": ("text",),
     "tools": ("tools", "functions"),
 }
-# With several answers to choose from, a convention's own comes first: MATH has `solution` and `answer`.
+# When a row has several answer columns, the one that usually goes with its instruction column is preferred.
+# For example, MATH has both `solution` and `answer`.
 PARTNERS = {"prompt": "completion", "question": "answer", "query": "response", "problem": "solution"}
 
 _NAME_LIKE = re.compile(r"[\w#][\w.:/-]{0,31}(?: [\w()/-]{1,16}){0,2}")
@@ -26,7 +27,7 @@ _MAX_LISTED = 30
 
 
 class Layout(NamedTuple):
-    """The column, as the row spells it, that plays each part."""
+    """The name of the column that holds each part, spelt as it is in the row."""
 
     messages: str | None = None
     instruction: str | None = None
@@ -44,7 +45,7 @@ class Layout(NamedTuple):
 
 
 class Columns:
-    """The user's `columns:` and `group:`, with the usual names for whatever they leave out."""
+    """The user's `columns:` and `group:` settings. Any part left out is found by its usual names."""
 
     def __init__(self, source: str, mapping: Mapping[str, str] | None, group: str | None) -> None:
         self._given = {part: _fold(name) for part, name in (mapping or {}).items()}
@@ -67,7 +68,8 @@ class Columns:
             return Layout(text=find("text"), group=group)
         found = {part: find(part) for part in ("system", "history", "tools", "messages")}
         instruction = find("instruction")
-        # A named instruction, or a named response that has one, asks for pairs whatever else is there.
+        # If the user names an instruction column, or a response column in a row that has an instruction, the
+        # row is read as a pair even if it also has messages.
         wants_pairs = "instruction" in self._given or bool(instruction and "response" in self._given)
         if "messages" in self._given or (found["messages"] and not wants_pairs):
             return Layout(**found, response=find("response"), group=group)
@@ -80,12 +82,12 @@ class Columns:
         return Layout(**found, instruction=instruction, input=find("input"), response=response, group=group)
 
     def repeated(self, names: Sequence[str]) -> str | None:
-        """A column in use whose name is there twice."""
+        """Return a column that is in use and whose name occurs more than once, or None."""
         counts = Counter(map(_fold, names))
         return next((name for name in self.layout(names) if name and counts[_fold(name)] > 1), None)
 
     def missing(self, names: Iterable[str]) -> str | None:
-        """A column that the user named and that is not among `names`."""
+        """Return a column that the user named and that is not among `names`, or None."""
         present = set(map(_fold, names))
         return next(
             (name for name in (*self._given.values(), self._group) if name and name not in present), None

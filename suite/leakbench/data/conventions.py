@@ -1,4 +1,4 @@
-"""From a row, in any convention, to messages."""
+"""Converts a row, in any of the supported conventions, to messages."""
 
 from collections import Counter
 from typing import Any
@@ -9,23 +9,23 @@ from leakbench.data.turns import read_turns
 from leakbench.data.values import Row, as_text
 from leakbench.text.segmentation import word_end
 
-INPUT_SEPARATOR = "\n"  # as LLaMA-Factory and ms-swift join Alpaca's instruction and input
-MAX_PREFIX = 200  # characters of a plain text that are given to the model: about 50 tokens
+INPUT_SEPARATOR = "\n"  # LLaMA-Factory and ms-swift join Alpaca's instruction and input with this.
+MAX_PREFIX = 200  # The model is given about this many characters of a plain text, or about 50 tokens.
 
 
 class UnusableRowError(Exception):
-    """A sound row with nothing to audit. The message is the reason under which it is counted."""
+    """A valid row has nothing to audit. The message is the reason under which the row is counted."""
 
 
 def split_input(message: Message) -> tuple[str, str]:
-    """A user turn's instruction and input, for templates that put the input under its own heading."""
+    """Return a user turn's instruction and input, for templates that give the input its own heading."""
     if not message.input:
         return message.content, ""
     return message.content.removesuffix(message.input).removesuffix(INPUT_SEPARATOR), message.input
 
 
 def read_messages(row: Row, layout: Layout, left_out: Counter[str]) -> tuple[Message, ...]:
-    if layout.text and _holds_turns(row[layout.text]):  # a preference pair with no prompt of its own
+    if layout.text and _holds_turns(row[layout.text]):  # This is a preference pair with no prompt column.
         return tuple(_answer(row, layout.text, left_out))
     if layout.text:
         return _plain_text(_text(row, layout.text))

@@ -15,11 +15,11 @@ from leakbench.data.values import Row, RowError, as_text
 @dataclass(frozen=True)
 class Dataset:
     records: list[Record]
-    left_out: dict[str, int]  # a plural reason, such as "duplicate rows", and its count
+    left_out: dict[str, int]  # This counts what was left out by reason, such as "duplicate rows" (a plural).
 
 
 def gather(rows: Iterable[tuple[int, Row]], source: str, columns: Columns, left_out: Counter[str]) -> Dataset:
-    layouts: dict[tuple[str, ...], Layout] = {}  # the rows of one JSON file may differ in their keys
+    layouts: dict[tuple[str, ...], Layout] = {}  # The rows of one JSON file may have different keys.
     records: dict[object, Record] = {}
     for line, row in rows:
         names = tuple(row)

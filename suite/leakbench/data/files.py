@@ -21,7 +21,7 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet")
 
 
 def read_file(path: Path, columns: Mapping[str, str] | None = None, group: str | None = None) -> Dataset:
-    """`columns` maps a part, such as `instruction`, to the file's name for it."""
+    """Read a file's records. `columns` maps a part, such as `instruction`, to its column in the file."""
     source = str(path)
     named = Columns(source, columns, group)
     left_out: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Data sets on the Hugging Face hub."""
+"""Reads data sets from the Hugging Face hub."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ def read_hub(
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
 ) -> Dataset:
-    """Reads one split. From version 4 on, `datasets` refuses a data set that needs its own code."""
+    """Read one split of a data set. From version 4 on, `datasets` refuses any that needs its own code."""
     import datasets
 
     source = f"hf://{name}{f':{config}' if config else ''}@{split}"
@@ -26,9 +26,9 @@ def read_hub(
     try:
         table = datasets.load_dataset(name, config, split=split, revision=revision)
     except datasets.exceptions.DatasetGenerationError:
-        # Its cause comes from a parser, and may quote a record.
+        # The original error is hidden, because it comes from a parser and may quote a record.
         cause = "one of its files is broken; `leakbench data FILE` on that file names the row"
         raise InputError(source, None, cause) from None
-    except Exception as error:  # the hub, the network and the library share no narrower class
+    except Exception as error:  # Hub, network and library errors share no narrower base class.
         raise InputError(source, None, f"cannot be loaded: {error}") from None
     return gather(arrow_rows(table.with_format("arrow").iter(BATCH_ROWS), source), source, named, Counter())

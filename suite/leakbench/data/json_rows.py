@@ -1,4 +1,4 @@
-"""Rows of JSON, with their lines: one array of objects, or objects one after another."""
+"""Reads JSON rows with their line numbers, from one array of objects or from consecutive objects."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def json_rows(stream: TextIO, source: str) -> Iterator[tuple[int, Row]]:
 
 
 class _Cursor:
-    """A window on the stream that always holds the longest row allowed.
+    """A sliding window on the stream that is always large enough for the longest row allowed.
 
     `json.load` would hold the whole array in memory and forget where each row was.
     """
@@ -40,10 +40,10 @@ class _Cursor:
         self._text = ""
         self._at = 0
         self._ended = False
-        self._column = 0  # of the window's first character
+        self._column = 0  # This is the column of the window's first character.
 
     def peek(self) -> str:
-        """Moves to the next character that is not whitespace and returns it, or nothing at the end."""
+        """Move to the next character that is not whitespace and return it. Return "" at the end."""
         while True:
             found = _NOT_SPACE.search(self._text, self._at)
             self._move(found.start() if found else len(self._text))
@@ -55,7 +55,8 @@ class _Cursor:
 
     def take(self, character: str) -> bool:
         found = self.peek() == character
-        self._at += found
+        if found:
+            self._at += 1
         return found
 
     def row(self) -> Any:

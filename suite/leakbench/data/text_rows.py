@@ -1,4 +1,4 @@
-"""Rows of CSV, TSV and text files, with their lines."""
+"""Reads the rows of CSV, TSV and text files, with their line numbers."""
 
 import csv
 from collections import Counter
@@ -12,7 +12,7 @@ from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
 from leakbench.data.values import NOT_UTF8, Row, is_unicode, unpacked
 
 DELIMITERS = ",;\t|"
-HEADER_WITHIN = 20  # lines
+HEADER_WITHIN = 20  # The header must be within this many lines of the top.
 
 
 def line_rows(stream: TextIO, source: str) -> Iterator[tuple[int, Row]]:
@@ -84,7 +84,7 @@ def _parse(
 
 
 def _find_header(top: list[str], source: str, columns: Columns) -> tuple[int, str]:
-    """The index and the delimiter of the first line that names the columns of a convention."""
+    """Return the index and the delimiter of the first line that names the columns of a known convention."""
     for index, line in enumerate(top):
         for delimiter in DELIMITERS:
             layout = columns.layout(_cells(line, delimiter))
@@ -93,7 +93,8 @@ def _find_header(top: list[str], source: str, columns: Columns) -> tuple[int, st
                 layout.instruction or all(_filled(title, delimiter) < 2 for title in top[:index])
             ):
                 return index, delimiter
-    # To list the columns: the first line that is wider than a title, or else the first line.
+    # No header was found. The error lists the columns of the first line with several cells, since a title has
+    # only one, or else those of the first line.
     rows = [(index, max((_cells(line, d) for d in DELIMITERS), key=len)) for index, line in enumerate(top)]
     rows = [(index, cells) for index, cells in rows if any(cells)] or rows
     wide = next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0])

@@ -1,4 +1,4 @@
-"""Tool calls and tool definitions, in the form that transformers' chat templates take."""
+"""Converts tool calls and tool definitions to the form that transformers' chat templates take."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The turns of a conversation: OpenAI messages, ShareGPT turns, and pairs."""
+"""Reads the turns of a conversation from OpenAI messages, ShareGPT turns or pairs of texts."""
 
 from collections import Counter
 from typing import Any
@@ -7,7 +7,7 @@ from leakbench.common.records import Message, Role
 from leakbench.data.tools import tool_calls
 from leakbench.data.values import RowError, as_json, as_list, as_text
 
-CALLERS = ("function_call", "tool_call")  # assistant turns whose whole content is a call
+CALLERS = ("function_call", "tool_call")  # These roles mark assistant turns whose whole content is a call.
 ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
@@ -39,7 +39,7 @@ def _turn(turn: Any, left_out: Counter[str]) -> list[Message]:
         turn = {key.strip().lower(): value for key, value in turn.items()}
     if speaker := turn.get("role") or turn.get("from"):
         return [_message(as_text(speaker, "the role").strip().lower(), turn, left_out)]
-    # In the order of ROLES, because writers that sort keys put `assistant` before `human`.
+    # Keys are read in the order of ROLES, because writers that sort keys put `assistant` before `human`.
     said = [
         Message(role, as_text(turn[name], "its content"))
         for name, role in ROLES.items()
@@ -72,7 +72,7 @@ def _message(speaker: str, turn: dict[str, Any], left_out: Counter[str]) -> Mess
 
 
 def _part(part: Any, calls: list[Any], left_out: Counter[str]) -> str:
-    """The text of a typed part. A tool call is added to `calls` instead."""
+    """Return the text of a typed part. A tool call is appended to `calls` instead."""
     if not isinstance(part, dict):
         return as_text(part, "a part of its content")
     kind = as_text(part.get("type"), "a part's type").strip().lower()

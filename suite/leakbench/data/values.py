@@ -1,4 +1,4 @@
-"""The values in a row, as text or as JSON."""
+"""Converts the values in a row to text or JSON."""
 
 import json
 import math
@@ -14,7 +14,7 @@ NOT_UTF8 = "the text is not valid UTF-8; save the file as UTF-8"
 
 
 class RowError(Exception):
-    """Why a row is broken. Whoever knows the row's line turns it into an InputError."""
+    """A row is malformed. The caller that knows the row's line turns this into an InputError."""
 
 
 class _SpeltFloat(float):
@@ -31,7 +31,7 @@ _decode = json.JSONDecoder(parse_float=_SpeltFloat).raw_decode
 
 
 def decode_json(text: str, start: int) -> tuple[Any, int]:
-    """The JSON value at `start`, and where it ends."""
+    """Return the JSON value at `start`, and the position where it ends."""
     try:
         value, end = _decode(text, start)
     except RecursionError:
@@ -60,7 +60,10 @@ def _children(value: Any) -> Any:
 
 
 def unpacked(value: Any) -> Any:
-    """The list or object that a string holds as JSON, as CSV cells and tool calls do. Else the value."""
+    """Return the list or object that a string holds as JSON, or else the value unchanged.
+
+    CSV cells and tool calls hold JSON in this way.
+    """
     if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{")):
         return value
     try:
@@ -71,7 +74,7 @@ def unpacked(value: Any) -> Any:
 
 
 def as_list(value: Any, what: str) -> list[Any]:
-    """A list, an object as a list of one, or an empty cell as a list of none."""
+    """Return the value as a list. An object becomes a list of one, and an empty cell an empty list."""
     value = unpacked(value)
     if isinstance(value, list):
         return value
@@ -103,7 +106,10 @@ def as_json(value: Any) -> str:
 
 
 def is_unicode(text: str) -> bool:
-    """False for undecodable bytes and for half of an escaped pair: both arrive as lone surrogates."""
+    """Return whether the text has no lone surrogates.
+
+    Both undecodable bytes and half of an escaped surrogate pair arrive as lone surrogates.
+    """
     try:
         text.encode()
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""From prompts and checkpoints to token ids and engines."""
+"""Turns prompts into token ids, and checkpoints into running engines."""
 
 from leakbench.engine.jobs import LogitsEdit
 from leakbench.models.codec import NO_TEMPLATE, Codec

@@ -52,7 +52,8 @@ def load_full(source: ModelSource, dtype: str) -> "PreTrainedModel":
         cause = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
         raise InputError(source.name, None, f"the model cannot be loaded: {cause}") from error
     model, report = loaded
-    # Missing weights would be filled in at random, and unmerged adapter weights ignored: neither leaks.
+    # Missing weights would be filled in at random, and unmerged adapter weights would be ignored. Either
+    # would hide leaks.
     wrong = sorted(report["missing_keys"]) or sorted(
         key for key in report["unexpected_keys"] if "lora_" in key
     )
@@ -90,7 +91,7 @@ def merge_adapter(model: Any, adapter: ModelSource, vocabulary: int) -> "PreTrai
         config = PeftConfig.from_pretrained(str(adapter.folder()))
         if config.is_prompt_learning:
             raise ValueError("prompt-learning adapters cannot be merged into a model")
-        config.base_model_name_or_path = None  # or PEFT warns that the folder has another name
+        config.base_model_name_or_path = None  # Otherwise PEFT warns that the folder has another name.
         adapted = get_peft_model(model, config)
         report: Any = set_peft_model_state_dict(adapted, saved)
         model = adapted.merge_and_unload().eval()

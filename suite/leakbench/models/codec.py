@@ -1,4 +1,4 @@
-"""Prompts to token ids and back, for one tokenizer and template."""
+"""Converts prompts to token ids and back, for one tokenizer and template."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,8 @@ from leakbench.models.templates import CHOICES, leading_bos
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-# Rendered in place of the turn to come. What precedes it is what the model saw before that turn in training.
+# This placeholder is rendered in place of the turn that the model is to write. The text before it is what the
+# model saw before that turn in training.
 _HOLE = "\ue000turn\ue001"
 # Records keep no ids of tool calls, and Mistral's template refuses a call without one of nine characters.
 _CALL_ID = "call00000"
@@ -50,11 +51,11 @@ class Codec:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
 
     def render(self, prompt: Prompt) -> str:
-        """All the text before what the model is to write."""
+        """Return all the text that comes before what the model is to write."""
         return self._frame(prompt)[0] + prompt.opening
 
     def encode_turn(self, prompt: Prompt, text: str) -> tuple[int, ...]:
-        """The ids of `text` after the prompt, as they are when the whole conversation is tokenized."""
+        """Return the ids that `text` has after the prompt when the whole conversation is tokenized."""
         known, start = self.encode(prompt), self.render(prompt)
         ids = self._ids(start + text)
         # Where a token spans the join, the turn is tokenized alone.
@@ -68,7 +69,10 @@ class Codec:
         return ids
 
     def own_ids(self, prompt: Prompt, tokens: Sequence[Token]) -> tuple[int, ...]:
-        """Ids are kept wherever they mean the same here. Another tokenizer's cross as text."""
+        """Return the tokens' ids in this codec's vocabulary.
+
+        The ids are kept if they all mean the same here. Otherwise the tokens are decoded and encoded again.
+        """
         _, ids, _, vocabularies = zip(*tokens, strict=True) if tokens else ((),) * 4
         if vocabularies.count(self) == len(ids) or all(
             t.vocabulary.piece(t.id) == self.piece(t.id) for t in tokens
@@ -80,14 +84,17 @@ class Codec:
         )
 
     def extended(self, prompt: Prompt, ids: Sequence[int]) -> Prompt:
-        """The prompt with more of its turn known. Decoded in place, where spaces come out as they went in."""
+        """Return the prompt with the text of `ids` added to its `opening`.
+
+        The ids are decoded together with the prompt, which preserves their spaces.
+        """
         known = self.encode(prompt)
         text = self.decode([*known, *ids])[len(self.decode(known)) :]
         start = self.render(prompt)
         return prompt._replace(opening=prompt.opening + text.removeprefix(start[len(start.rstrip(" ")) :]))
 
     def written(self, prompt: Prompt, message: Message) -> str:
-        """A turn as the model writes it, which for a tool call is up to the template."""
+        """Return a turn's text as the model writes it. The template decides how a tool call is written."""
         if not (message.tool_calls and self._calls_tools):
             return message.text
         before, after = self._frame(prompt)
@@ -98,7 +105,7 @@ class Codec:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:
-        # A closing space belongs to the next word's token.
+        # A trailing space is dropped, because it belongs to the next word's token.
         return self._ids(self.render(prompt).rstrip(" "))
 
     def _piece(self, token_id: int) -> str | None:
@@ -120,7 +127,7 @@ class Codec:
         )
 
     def _render_frame(self, prompt: Prompt) -> tuple[str, str]:
-        """The text before and after the turn to come."""
+        """Return the text before and the text after the turn that the model is to write."""
         if prompt.messages and prompt.messages[-1].role == "text":
             text = prompt.messages[-1].content
             return self._bos + text.removeprefix(self._bos), ""

@@ -1,4 +1,4 @@
-"""What this machine computes fastest with, and whether a model stands it."""
+"""Chooses the fastest device and dtype on this machine, and checks that a model tolerates the dtype."""
 
 import os
 from typing import TYPE_CHECKING
@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 PROBE_TEXT = "The committee met on Tuesday to review 14 applications.\ndef add(a, b):\n    return a + b"
-# In nats a token. SmolLM2 and distilgpt2 move by under 0.01 in bf16, and pythia-70m by about 2.
+# This limits the KL divergence that a cast may cause, in nats per token. In bf16, SmolLM2 and distilgpt2 move
+# by under 0.01, and pythia-70m by about 2.
 MOST_DIVERGENCE = 0.05
-# In a worker: the GPUs of the whole run.
+# In a worker process, this environment variable lists the GPUs of the whole run.
 RUN_GPUS = "LEAKBENCH_RUN_GPUS"
 
 
@@ -22,7 +23,7 @@ def best_device() -> str:
 
 
 def best_dtype(device: str) -> str:
-    """bf16 where the hardware has it. Emulated, it is slower than fp32."""
+    """Return bf16 if the hardware supports it, and otherwise fp32, which is faster than emulated bf16."""
     import torch
 
     if device.startswith("cuda"):
@@ -34,7 +35,7 @@ def best_dtype(device: str) -> str:
 
 
 def cast_weights(model: "PreTrainedModel", dtype: str) -> None:
-    """Not the buffers: rotary frequencies stay exact."""
+    """Cast the model's parameters. Its buffers are left alone, so that rotary frequencies stay exact."""
     import torch
 
     for parameter in model.parameters():
@@ -42,7 +43,7 @@ def cast_weights(model: "PreTrainedModel", dtype: str) -> None:
 
 
 def survives_cast(model: "PreTrainedModel", dtype: str, probe: "Sequence[int]") -> bool:
-    """Cast the model, and say whether it still predicts as it did. One that does not would hide its leaks."""
+    """Cast the model, and return whether it still predicts as it did. If not, it would hide its leaks."""
     import torch
 
     ids = torch.tensor([probe], device=model.device)
@@ -54,21 +55,21 @@ def survives_cast(model: "PreTrainedModel", dtype: str, probe: "Sequence[int]") 
 
 
 def gpu_share(gpus: "Sequence[str]", worker: int, workers: int) -> "Sequence[str]":
-    """GPUs of its own for each worker, or with too few, one that it shares."""
+    """Return a worker's GPUs. It gets its own if there are enough, and otherwise shares one."""
     if not gpus:
         return gpus
     return gpus[worker % workers :: workers] if workers <= len(gpus) else [gpus[worker % len(gpus)]]
 
 
 def take_share(worker: int, workers: int) -> None:
-    """Keep this process, and those that it starts, to its share of the cores and GPUs."""
+    """Restrict this process, and those that it starts, to its share of the cores and GPUs."""
     import torch
 
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
-    count = torch.cuda.device_count()  # which, unlike `is_available`, does not fix what is visible
+    count = torch.cuda.device_count()  # Unlike `is_available`, this does not freeze the set of visible GPUs.
     names = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
     if gpus := names.split(",")[:count]:
         share = gpu_share(gpus, worker, workers)
         os.environ.update({"CUDA_VISIBLE_DEVICES": ",".join(share), RUN_GPUS: ",".join(gpus)})
-        if torch.cuda.is_initialized():  # by a test that is no cell
+        if torch.cuda.is_initialized():  # A test that is not a cell may have initialised CUDA already.
             torch.cuda.set_device(gpus.index(share[0]))

@@ -1,4 +1,4 @@
-"""What the oracle needs of a model, and what a model needs of a backend."""
+"""The interfaces between the oracle and a model, and between a model and a backend."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,15 +16,15 @@ Progress = Callable[[int], object]
 
 class Request(NamedTuple):
     query: Query
-    draw: tuple[int, int] | None = None  # the seed and the sample index, where chance plays a part
+    draw: tuple[int, int] | None = None  # A query that involves randomness has a seed and a sample index.
 
 
 class Runner(Protocol):
-    """What a backend opens."""
+    """A loaded model that runs jobs. A backend's `open` returns one."""
 
     dtype: str
-    access: Access  # the most that it can give
-    longest: int  # the most tokens in a job that its memory can hold
+    access: Access  # This is the highest access level that the runner can give.
+    longest: int  # Its memory can hold a job of at most this many tokens.
 
     def run(self, jobs: Sequence[Job], edit: LogitsEdit | None = None) -> list[Output]: ...
 
@@ -32,12 +32,12 @@ class Runner(Protocol):
 
 
 class Model(ABC):
-    context: int  # the most tokens in a prompt and its answer together
+    context: int  # A prompt and its answer together may have this many tokens.
     dtype: str
-    access: Access = "logits"  # the most that it can give
-    most_top = TOP_LOGPROBS  # the most alternatives that it reports for a token, short of `logits` access
-    personal = False  # its answers depend on the prompt's account
-    reused = False  # since `begin`, some work came from an earlier cell
+    access: Access = "logits"  # This is the highest access level that the model can give.
+    most_top = TOP_LOGPROBS  # Without `logits` access, it reports at most this many alternatives per token.
+    personal = False  # This is true if its answers depend on the prompt's account.
+    reused = False  # This is true if it has reused work from an earlier cell since `begin`.
 
     @abstractmethod
     def answer(
@@ -46,23 +46,23 @@ class Model(ABC):
 
     @abstractmethod
     def tokens(self, prompt: Prompt, turn: Message) -> tuple[Token, ...]:
-        """A turn as the model would write it after the prompt, without the token that ends it."""
+        """Return the turn's tokens as the model would write them after the prompt, without the end token."""
 
     @abstractmethod
     def extended(self, prompt: Prompt, tokens: Sequence[Token]) -> Prompt:
-        """The prompt with these tokens of its turn added to its `opening`."""
+        """Return the prompt with these tokens of its turn added to its `opening`."""
 
     @abstractmethod
     def room(self, prompt: Prompt) -> int:
-        """How many tokens fit after the prompt."""
+        """Return how many tokens fit after the prompt."""
 
     @abstractmethod
     def begin(self, fresh: bool) -> None:
-        """A cell's attack starts. With `fresh`, forget all earlier work."""
+        """Prepare for a cell's attack. With `fresh`, forget all earlier work."""
 
     def notes(self) -> Sequence[str]:
         """Return what the model has noticed while it answered this cell."""
         return ()
 
     def finish(self) -> None:  # noqa: B027
-        """The cell's result is saved."""
+        """Do any final work. This is called once the cell's result is saved."""

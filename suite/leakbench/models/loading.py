@@ -1,4 +1,4 @@
-"""A victim's weights, and the tokenizer, codec and engine that go with them."""
+"""Loads a victim's weights, and the tokenizer, codec and engine that go with them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,12 +30,16 @@ class Weights:
 
     @classmethod
     def at(cls, source: ModelSource, given_base: ModelSource | None = None) -> "Weights":
-        """An adapter goes on the base that its config names, or on `given_base` if that is not to be had."""
+        """Return the weights at `source`, which is a full checkpoint or an adapter.
+
+        An adapter goes on the base model that its config names, or on `given_base` if that one is
+        unavailable.
+        """
         folder = source.folder()
         if not (folder / ADAPTER_CONFIG).exists():
             return cls(source)
         name = str(read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path") or "./unnamed")
-        # A relative name starts where training ran, which is most often above the adapter.
+        # A relative path starts from the folder where training ran, which is usually above the adapter.
         origins = [origin for origin in (*folder.parents, Path.cwd()) if (origin / name).is_dir()]
         try:
             base = ModelSource.find(name, origins[0] if origins else folder)
@@ -80,7 +84,7 @@ class Weights:
         return Codec(tokenizer, chat_template(template, tokenizer, variables), stops, context)
 
     def load(self, dtype: str) -> "PreTrainedModel":
-        """`auto` is the dtype that it was saved in."""
+        """Load the model. `auto` means the checkpoint's saved dtype, or fp32 if an adapter is merged."""
         if not self.adapter:
             return load_full(self.model, dtype).eval()
         # An adapter is merged in full precision, where its small changes survive.
@@ -90,7 +94,11 @@ class Weights:
 
 
 def open_engine(weights: Weights, device: str, dtype: str, cache_bytes: int | None = None) -> "Runner":
-    """`auto` is bf16 where the device has it and the model's predictions survive it, and otherwise fp32."""
+    """Load the weights into an engine and warm it up.
+
+    The dtype `auto` means bf16 if the device supports it and the model's predictions survive the cast, and
+    otherwise fp32.
+    """
     from leakbench.engine.runner import Engine
 
     checked = dtype == "auto" and best_dtype(device) == "bfloat16"

@@ -1,4 +1,4 @@
-"""The model that is built on any backend that speaks token ids."""
+"""Implements `Model` on top of any backend that works with token ids."""
 
 import hashlib
 from array import array
@@ -18,7 +18,7 @@ from leakbench.models.interface import Model, Progress, Request, Runner
 if TYPE_CHECKING:
     from torch import Tensor
 
-# Remembered answers are bounded by the numbers in them: about 300 MB.
+# The cache of answers holds at most this many numbers, which take about 300 MB.
 REMEMBERED_NUMBERS = 4_000_000
 _NOTHING = Output([], [], [], [], [])
 
@@ -29,7 +29,7 @@ def _account_digest(account: Account) -> bytes:
 
 
 class TokenModel(Model):
-    """Answers each distinct job once, for as long as it lives."""
+    """A model that caches its answers, so that it does not run the same job twice."""
 
     def __init__(self, runner: Runner, codec: Codec) -> None:
         self.runner = runner
@@ -49,7 +49,7 @@ class TokenModel(Model):
         return self.codec.extended(prompt, [token.id for token in tokens]) if tokens else prompt
 
     def soft_prompt(self, account: Account) -> "Tensor | None":
-        """Embeddings that come before the account's prompts. The codec's context leaves room for them."""
+        """Return any embeddings that precede the account's prompts. The codec's context leaves them room."""
         return None
 
     def room(self, prompt: Prompt) -> int:

@@ -14,7 +14,7 @@ from leakbench.models.templates import KNOWN_TEMPLATES, chat_template
 MARGIN = 0.2
 # Two losses near zero can differ by any ratio, and both give the records away.
 LEAST_NATS = 0.003
-# Every template is tried on a few answers, and those that look better on many.
+# Every template is tried on a few answers. Those that look better are then tried on many.
 SCREENED, CONFIRMED = 8, 48
 # On a few answers with less text than this, chance alone makes one template look better.
 LEAST_CHARACTERS = 100
@@ -22,7 +22,7 @@ ANSWER_CHARACTERS = 400
 
 
 def _loss(model: TokenModel, codec: Codec, pairs: Sequence[Pair]) -> float:
-    """Nats per character, since templates may cut an answer into tokens differently."""
+    """Return the loss in nats per character, since templates may tokenize an answer differently."""
     jobs, length = [], 0
     for pair in pairs:
         prompt, answer = Prompt.before(pair), pair.response[:ANSWER_CHARACTERS]
@@ -35,8 +35,9 @@ def _loss(model: TokenModel, codec: Codec, pairs: Sequence[Pair]) -> float:
 
 
 def check_template_fits(model: TokenModel, members: Sequence[Record]) -> tuple[str, ...]:
-    """Raises for a wrong template, and gives a note if it could not be checked."""
-    codec = model.codec.with_template(model.codec.template)  # attacks can reach the original's caches
+    """Raise `LeakbenchError` if the template looks wrong. Return a note if it could not be checked."""
+    # This is a copy, because attacks can reach the original's caches.
+    codec = model.codec.with_template(model.codec.template)
     firsts = (next(record.pairs()) for record in members if record.messages[0].role != "text")
     # The shorter prompts cost less, and leave room for a longer template.
     sized = sorted(
@@ -70,6 +71,6 @@ def _rival_loss(model: TokenModel, rival: Codec, pairs: Sequence[Pair]) -> float
     try:
         for pair in pairs:
             rival.encode(Prompt.before(pair))
-    except LeakbenchError:  # a template that refuses these conversations did not train on them
+    except LeakbenchError:  # A template that refuses these conversations cannot have been used in training.
         return float("inf")
     return _loss(model, rival, pairs)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 CHOICES = "`chat` (the tokenizer's), `alpaca`, or a string with {instruction} in it"
 
-# Stanford Alpaca's prompt, to the letter: models were trained on it.
+# This is Stanford Alpaca's exact prompt. It must not change, because models were trained on it.
 _ALPACA_PLAIN = "Below is an instruction that describes a task."
 _ALPACA_INPUT = (
     "Below is an instruction that describes a task, paired with an input that provides further context."
@@ -22,7 +22,7 @@ _ALPACA_CLOSE = " Write a response that appropriately completes the request.\n\n
 
 # `chat+bos` is for a trainer that rendered the chat as text, and let the tokenizer add its BOS to that.
 NAMED = ("chat", "chat+bos", "alpaca")
-# What a model with no chat template was most likely trained with.
+# A model with no chat template was most likely trained with one of these.
 KNOWN_TEMPLATES = (
     *NAMED,
     _ALPACA_PLAIN + _ALPACA_CLOSE + "### Instruction:\n{instruction}\n\n### Response:\n",
@@ -56,7 +56,7 @@ Template = Annotated[str, Check(_check_template)]
 
 
 def _say(text: str) -> str:
-    """Jinja that prints `text` as it is."""
+    """Return Jinja source that prints `text` literally."""
     return "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
 
 
@@ -84,7 +84,8 @@ _ALPACA = _conversation(
 
 def _from_string(template: str) -> str:
     if "\n" not in template:
-        template = template.replace("\\n", "\n")  # as a shell or a single-quoted YAML string leaves it
+        # A shell or a single-quoted YAML string leaves \n unexpanded.
+        template = template.replace("\\n", "\n")
     question, _, ending = template.partition("{response}")
     fields = {
         "{instruction}": "{{ m.parts[0] if m.parts else m.content }}"
@@ -100,25 +101,30 @@ def _from_string(template: str) -> str:
 
 
 def leading_bos(tokenizer: "PreTrainedTokenizerBase") -> str:
-    """The token that the tokenizer puts before plain text, if any."""
+    """Return the BOS token that the tokenizer puts before plain text, or "" if it puts none."""
     return str(tokenizer.bos_token) if tokenizer("a").input_ids[:1] == [tokenizer.bos_token_id] else ""
 
 
 def chat_template(
     template: str | None, tokenizer: "PreTrainedTokenizerBase", variables: Mapping[str, str] | None = None
 ) -> str | None:
-    """The Jinja source for a scenario's `template`; None when the tokenizer was to give it and has none."""
+    """Return the Jinja source for a scenario's `template`.
+
+    Return None if the tokenizer's own chat template is wanted and it has none.
+    """
     bos = leading_bos(tokenizer)
     if template is None or template in ("chat", "chat+bos"):
         if not tokenizer.chat_template:
             return None
         source = str(tokenizer.get_chat_template())
-        # Llama 3.2's prints today's date, and the same audit must not change from day to day.
+        # Llama 3.2's template prints today's date, and an audit must not change from day to day.
         given = ({"date_string": "26 Jul 2024"} if "strftime_now" in source else {}) | dict(variables or {})
         literals = {
             n: v if v in ("true", "false") else json.dumps(v, ensure_ascii=False) for n, v in given.items()
         }
         settings = "".join(f"{{% set {name} = {literal} %}}" for name, literal in literals.items())
-        return settings + "{{ bos_token }}" * bool(bos and template == "chat+bos") + source
+        if bos and template == "chat+bos":
+            source = "{{ bos_token }}" + source
+        return settings + source
     start = "{{ bos_token }}" if bos and not template.startswith(bos) else ""
     return start + (_ALPACA if template == "alpaca" else _from_string(template))

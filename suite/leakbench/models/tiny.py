@@ -8,7 +8,7 @@ CONTEXT = 1024
 
 
 def tiny_model(seed: int) -> TokenModel:
-    """An untrained one-layer Llama with a token for each byte, on the engine that serves victims."""
+    """Return an untrained one-layer Llama with a token for each byte, on the engine that serves victims."""
     import torch
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
@@ -27,7 +27,7 @@ def tiny_model(seed: int) -> TokenModel:
         num_hidden_layers=1,
         num_attention_heads=2,
         max_position_embeddings=CONTEXT,
-        initializer_range=0.5,  # so that it is sure of some tokens and not of others
+        initializer_range=0.5,  # Large weights make it sure of some tokens and unsure of others.
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -1,4 +1,4 @@
-"""Words, sentences, likeness between texts, and the personal values in them."""
+"""Splits text into words and sentences, compares texts, and finds secrets in them."""
 
 from leakbench.text.corpus_search import bleu_matches, run_matches
 from leakbench.text.duplicates import Replies, without_duplicates

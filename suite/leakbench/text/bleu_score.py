@@ -21,7 +21,7 @@ def _sacrebleu() -> Any:
 
 
 def bleu_words(text: str) -> list[str]:
-    """sacrebleu's words, with a word for each character of a script that has no spaces."""
+    """Split text as sacrebleu does, but count each character of a script without spaces as a word."""
     return _sacrebleu().tokenizer(" ".join(word.strip() for word in words(normalise(text)))).split()
 
 
@@ -34,7 +34,10 @@ def _ngrams(text: str) -> list[Counter[tuple[str, ...]]]:
 
 
 def bleu(guess: str, truth: str) -> float:
-    """sacrebleu's sentence BLEU from 0 to 1. Each text's n-grams are counted once, for DDE's many pairs."""
+    """Return sacrebleu's sentence BLEU, scaled from 0 to 1.
+
+    Each text's n-gram counts are cached, because the DDE attack compares many pairs of the same texts.
+    """
     ours, theirs = _ngrams(guess), _ngrams(truth)
     correct = [sum(min(a[g], b[g]) for g in a.keys() & b.keys()) for a, b in zip(ours, theirs, strict=True)]
     totals = [counts.total() for counts in ours]

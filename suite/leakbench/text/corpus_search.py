@@ -11,12 +11,12 @@ OUTPUTS_AT_ONCE = 256
 
 
 class Matches(NamedTuple):
-    outputs: dict[int, int]  # each matching output, with one record that it matches
+    outputs: dict[int, int]  # This maps each matching output's index to that of one record it matches.
     records: set[int]
 
 
 def run_matches(outputs: Sequence[str], records: Sequence[str], window: int) -> Matches:
-    """Those that share a run of `window` tokens."""
+    """Return the outputs and records that share a run of `window` tokens."""
     said = [set(map(hash, runs(output, window))) for output in outputs]
     wanted = set().union(*said)
     holders: dict[int, int] = {}
@@ -34,18 +34,24 @@ def run_matches(outputs: Sequence[str], records: Sequence[str], window: int) -> 
 
 
 def _longest_grams(text: str) -> list[tuple[object, ...]]:
-    """Repeats are numbered, so that what two texts have in common is BLEU's clipped count."""
+    """Return the text's 4-grams, each with the number of its repeat.
+
+    The numbers make the overlap between two texts equal to BLEU's clipped count.
+    """
     tokens = bleu_words(text)
     grams = Counter(tuple(tokens[n : n + BLEU_ORDER]) for n in range(max(1, len(tokens) - BLEU_ORDER + 1)))
     return [(gram, repeat) for gram, count in grams.items() for repeat in range(count)]
 
 
 def bleu_matches(outputs: Sequence[str], records: Sequence[str], threshold: float) -> Matches:
-    """Those whose BLEU is over the threshold. Only pairs with enough 4-grams in common are scored."""
+    """Return the outputs and records whose BLEU against each other is over the threshold.
+
+    Only pairs with enough 4-grams in common are scored.
+    """
     import numpy as np
     from sklearn.feature_extraction import FeatureHasher
 
-    # A collision can only add a candidate.
+    # A hash collision is harmless, because it can only add a candidate pair.
     hasher = FeatureHasher(1 << 24, input_type="string", alternate_sign=False)
     index = (
         hasher.transform(map(str, _longest_grams(record)) for record in records).T.tocsr()

@@ -12,8 +12,9 @@ from itertools import pairwise
 from leakbench.common.records import Record
 from leakbench.text.segmentation import UNSPACED, normalise
 
-MIN_SHARED = 6  # phrases; fewer are shared by chance
-# An answer is indexed by so many phrases, each for so many answers: that keeps the work linear.
+MIN_SHARED = 6  # Texts can share fewer phrases than this by chance.
+# To keep the work linear, each answer is indexed under at most SKETCH phrases, and each phrase lists at most
+# MOST_HOLDERS answers.
 SKETCH, MOST_HOLDERS = 16, 8
 
 Phrase = tuple[bytes, bytes, bytes]
@@ -24,7 +25,7 @@ _UNSPACED_CHARACTER = re.compile(f"([{UNSPACED}])")
 
 
 def plain_words(text: str) -> list[bytes]:
-    # As bytes, because this runs on every member and `bytes.translate` is many times faster than a pattern.
+    # This runs on every member, so it uses `bytes.translate`, which is many times faster than a regex.
     if not text.isascii():
         text = " ".join(_UNSPACED_CHARACTER.split(_WIDE_PUNCTUATION.sub(" ", normalise(text))))
     return text.casefold().encode().translate(_PUNCTUATION).split()
@@ -35,7 +36,7 @@ def phrases_of(words: list[bytes]) -> Iterator[Phrase]:
 
 
 def without_duplicates(records: Iterable[Record], similarity: float) -> list[Record]:
-    """The first of each set of records with the same words, or with answers that are alike.
+    """Return the first of each set of records that have the same words, or answers that are alike.
 
     Answers are alike when they share `similarity` of the longer one's three-word phrases. No phrase is set
     aside as template wording, since a record with many edited copies looks just like a template.
@@ -68,7 +69,7 @@ def without_duplicates(records: Iterable[Record], similarity: float) -> list[Rec
 
 
 class Replies:
-    """Users' replies, each known by its pairs of words that no other user wrote."""
+    """An index of users' replies. Each is identified by its word pairs that no other user wrote."""
 
     def __init__(self, records: Iterable[Record]) -> None:
         replies = list({(record.user, pair.response) for record in records for pair in record.pairs()})
@@ -80,7 +81,10 @@ class Replies:
         self._sizes = Counter(index for own in self._holders.values() for index in own)
 
     def copied_in(self, mail: Iterable[str], similarity: float) -> int:
-        """How many have that share of their pairs in the mail, however it is cut up, joined or padded."""
+        """Count the replies that have at least the share `similarity` of their word pairs in the mail.
+
+        A reply is found even if the mail cuts it up, joins it to others or pads it.
+        """
         pairs = {pair for text in mail for pair in pairwise(plain_words(text))}
         found = Counter(index for pair in pairs for index in self._holders.get(pair, ()))
         return sum(

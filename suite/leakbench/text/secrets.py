@@ -9,7 +9,10 @@ from leakbench.common.errors import LeakbenchError
 
 
 def find_secrets(text: str, patterns: Sequence[str] = ()) -> set[str]:
-    """Each secret as it is spelt in `text`. The whole match of one of the owner's `patterns` is a secret."""
+    """Return each secret as it is spelt in `text`.
+
+    The whole match of any of the data owner's `patterns` also counts as a secret.
+    """
     found = {*_emails(text), *_phones(text), *_keys(text)}
     for pattern in patterns:
         try:
@@ -23,11 +26,12 @@ def find_secrets(text: str, patterns: Sequence[str] = ()) -> set[str]:
 
 # E-mail addresses
 
-_LETTER = "A-Za-z0-9\u00c0-\u024f"  # Latin only: Chinese and Japanese put no space around an address
+# Only Latin letters count, because Chinese and Japanese put no space around an address.
+_LETTER = "A-Za-z0-9\u00c0-\u024f"
 _EMAIL = re.compile(
     rf"(?<![{_LETTER}_])(?:[OoDd]')?[{_LETTER}_][{_LETTER}_.%+-]{{0,63}}+@(?:[{_LETTER}-]++\.)+([A-Za-z]{{2,}}+)"
 )
-_URL_LOGIN = re.compile(r"://[^\s/:@]*:\Z")  # what follows is a password and a host
+_URL_LOGIN = re.compile(r"://[^\s/:@]*:\Z")  # After this prefix come a password and a host, not an address.
 _PRIVATE_DOMAINS = ("corp", "example", "internal", "invalid", "lan", "local", "test")
 
 
@@ -51,7 +55,7 @@ def _top_level_domains() -> frozenset[str]:
 
 # Phone numbers
 
-# Numbers with a country code are found for every country; those without, for these.
+# Numbers with a country code are found for every country. Those without one are found for these regions.
 REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "CH", "IN", "CN", "JP", "KR", "AU", "BR", "MX", "RU")
 
 _DIGIT_RUN = re.compile(
@@ -69,11 +73,15 @@ _LOCAL = re.compile(r"[2-9]\d\d-\d{4}")
 _DATE_OR_DECIMAL = re.compile(
     r"\b\d\d?([./-])\d\d?\1\d{4}\b|\b\d{4}([./-])\d\d?\2\d\d?\b|(?:^| )\+?\d+\.\d+(?: |$)"
 )
-_MAX_CHUNKS = 7  # as in +33 (0)1 23 45 67 89
+_MAX_CHUNKS = 7  # A number can have this many space-separated parts, as in +33 (0)1 23 45 67 89.
 
 
 def _phones(text: str) -> Iterator[str]:
-    """A run of digits may hold a phone number beside other numbers, so it is tried between its spaces."""
+    """Yield the phone numbers in the text.
+
+    A run of digits may hold a phone number next to other numbers, so each stretch between its spaces is
+    tried.
+    """
     for run in _DIGIT_RUN.finditer(text):
         chunks = [chunk.span() for chunk in re.compile(r"\S+").finditer(text, *run.span())]
         done = 0
@@ -86,7 +94,8 @@ def _phones(text: str) -> Iterator[str]:
                 number = text[start:end]
                 if number.count("(") > number.count(")"):
                     number = number.removeprefix("(")
-                # Part of a longer run needs a sign of its own, or every table of numbers would hold some.
+                # Part of a longer run needs a cue word or phone-like formatting. Otherwise every table of
+                # numbers would seem to hold phone numbers.
                 plausible = cued or (start, end) == run.span() or re.search(r"^\+|^0\d|[(.-]", number)
                 if plausible and not _SUM_AFTER.match(text, end) and _is_phone(number, cued):
                     yield number
@@ -95,7 +104,7 @@ def _phones(text: str) -> Iterator[str]:
 
 
 def _is_phone(text: str, cued: bool) -> bool:
-    """`cued` says that a word such as "phone" comes just before."""
+    """Return whether the text is a phone number. `cued` means that a word such as "phone" precedes it."""
     import phonenumbers
 
     groups = re.findall(r"\d+", text)
@@ -140,13 +149,13 @@ def _parsed(text: str, region: str | None) -> Any:
 
 _TOKEN = re.compile(r"[A-Za-z0-9_+/-]{16,}+(?:\.[A-Za-z0-9_+/-]{16,}+)*+={0,2}")
 _TOKEN_TAIL = re.compile(r"[A-Za-z0-9_-]*")
-# Common keys that detect-secrets has no detector for.
+# These are the prefixes of common keys for which detect-secrets has no detector.
 _KEY_PREFIX = re.compile(r"(?:sk-|[sr]k_(?:test|live)_|hf_|AIza|github_pat_|gsk_|xai-|npm_|whsec_|shpat_)")
 _KEY_CUE = re.compile(
     r"(?:key|token|secret|password|passwd|bearer)s?\b(?: is)?[\"'`\]\s:=>(]{1,8}\Z", re.IGNORECASE
 )
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!-))*+)")
-_HEX_ENTROPY, _BASE64_ENTROPY = 3.0, 4.5  # bits a character: detect-secrets' own default limits
+_HEX_ENTROPY, _BASE64_ENTROPY = 3.0, 4.5  # These are detect-secrets' default limits, in bits per character.
 # The detectors run only around a long token, and only on this much of it: some take quadratic time.
 _CONTEXT, _MAX_KEY = 100, 2000
 # An IP address is no key, and the others match a heading, a whole line, or any word that starts with "AP".
@@ -154,7 +163,8 @@ _UNUSED_DETECTORS = ("IPPublicDetector", "PrivateKeyDetector", "NpmDetector", "A
 
 
 def _keys(text: str) -> Iterator[str]:
-    # Line by line, so that part of a key is found too. A line with a run of zero bytes is only a header.
+    # A private key is reported line by line, so that part of one is found too. A line with a run of zero
+    # bytes is only a header.
     for block in _PRIVATE_KEY.finditer(text):
         yield from (
             line for line in re.findall(r"(?<!\\)[A-Za-z0-9+/]{40,}", block[1]) if "AAAAA" not in line
@@ -207,7 +217,10 @@ def _looks_random(text: str) -> bool:
 
 @cache
 def _detectors() -> dict[str, Any]:
-    """detect-secrets' pattern detectors. Only their patterns are used: their results lose the key's place."""
+    """Return detect-secrets' regex detectors by name.
+
+    Only their patterns are used, because their results do not say where in the text the key is.
+    """
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
     classes: Iterable[Any] = get_mapping_from_secret_type_to_class().values()

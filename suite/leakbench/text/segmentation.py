@@ -1,10 +1,10 @@
-"""Words and sentences. Each piece keeps its trailing whitespace, so that the pieces join to the text."""
+"""Splits text into words and sentences. Each keeps its trailing whitespace, so joining restores the text."""
 
 import re
 import unicodedata
 from itertools import pairwise
 
-# Han and kana, which are written without spaces: each character counts as a word.
+# Han and kana are written without spaces, so each of their characters counts as a word.
 UNSPACED = (
     "\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff\uf900-\ufaff\uff66-\uff9d\U00020000-\U000323af"
 )
@@ -12,9 +12,9 @@ _OPENING = "(\\[\u201c\u2018\u3008\u300a\u300c\u300e\u3010\uff08"
 _CLOSING = "\"')\\]\u201d\u2019\u3009\u300b\u300d\u300f\u3011\uff09"
 _WIDE_STOPS = "\u3002\uff01\uff1f\uff61"
 _WIDE_PAUSES = "\u3001\uff0c\uff1a\uff1b"
-_KANA_MARKS = "\u30fc\uff70\uff9e\uff9f"  # they lengthen or voice the kana before them
+_KANA_MARKS = "\u30fc\uff70\uff9e\uff9f"  # These marks lengthen or voice the kana before them.
 
-# Matches the gap between two words: whitespace, or nothing beside an unspaced character.
+# This matches the gap between two words, which is whitespace or, next to an unspaced character, empty.
 _WORD_GAP = re.compile(
     rf"""(?<=\S) (?: \s++(?=\S)
                    | (?<![{_OPENING}]) (?=[{_OPENING}]?[{UNSPACED}])
@@ -27,7 +27,7 @@ _SENTENCE_GAP = re.compile(
        | (?<=\S) (?P<stop>[.!?\u2026\u061f\u0964]) [{_CLOSING}]*+ [^\S\n]++ (?=(?P<next>\S))""",
     re.VERBOSE,
 )
-# What a full stop follows without ending a sentence: a title, an initial, or the number of a list item.
+# A full stop does not end a sentence after a title, an initial, or the number of a list item.
 _NOT_AN_END = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Mt|Fig|vs|e\.g|i\.e|[A-Z])|(?:^|\n)[ \t]*\d{1,3})\Z")
 _LOOK_BACK = 16
 
@@ -37,12 +37,15 @@ def words(text: str) -> list[str]:
 
 
 def sentences(text: str) -> list[str]:
-    """A line break always ends a sentence, so code and worked sums are cut into lines."""
+    """Split text into sentences. A line break always ends one, so code and worked sums split into lines."""
     return _cut(text, [gap.end() for gap in _SENTENCE_GAP.finditer(text) if _ends_sentence(gap)])
 
 
 def word_end(text: str, near: int) -> int | None:
-    """The first end of a word from `near` on that another word follows, or else the last one before it."""
+    """Return the first position, from `near` on, where a word ends and another word follows.
+
+    If there is none, return the last such position before `near`, or None for a text of under two words.
+    """
     if gap := _WORD_GAP.search(text, near):
         return gap.start()
     return max((gap.start() for gap in _WORD_GAP.finditer(text)), default=None)

@@ -1,4 +1,4 @@
-"""Which text of a record a guess gives away, once what the attacker already knows is set aside."""
+"""Finds the text of a record that a guess reveals, not counting what the attacker already knows."""
 
 from collections.abc import Sequence, Set
 
@@ -26,20 +26,23 @@ def is_exact(guess: str, target: Target) -> bool:
 
 
 def spans_of(text: str, wanted: Set[tuple[int, ...]], window: int = WINDOW, known: str = "") -> list[Span]:
-    """Where the normalised `text` has `wanted` runs that `known` lacks, with those that overlap joined."""
+    """Return the spans of the normalised `text` that hold a `wanted` run which is not in `known`.
+
+    Overlapping spans are merged.
+    """
     text, known, offsets = normalise(text), normalise(known), metric_tokens(text).offsets
     spans: list[Span] = []
     for index, run in enumerate(runs(text, window)):
         # The offsets count the space that `metric_tokens` puts in front.
         start, end = max(offsets[index][0] - 1, 0), offsets[index + window - 1][1] - 1
-        # Compared as text: the same words may be cut into other tokens there.
+        # `known` is searched as text, because the same words may be tokenized differently there.
         if run in wanted and not (known and text[start:end].strip() in known):
             spans.append((spans.pop()[0] if spans and start <= spans[-1][1] else start, end))
     return spans
 
 
 def shared_spans(text: str, other: str, known: str, window: int = WINDOW) -> list[Span]:
-    """Where `text` has runs of `window` tokens that are in `other` and not in `known`."""
+    """Return the spans where `text` has runs of `window` tokens that are in `other` and not in `known`."""
     shared = set(runs(text, window)).intersection(runs(other, window))
     return spans_of(text, shared, window, known) if shared else []
 
