@@ -1,11 +1,11 @@
-"""What every attack must do, as checks that any test suite can run. They need no download.
+"""Checks of the rules that every attack must follow. Any test suite can run them, with no download.
 
     @pytest.mark.parametrize("check", CHECKS)
     def test_contract(check):
         check(MyAttack())
 
-A check raises `AssertionError`, or lets the attack's own error through. Its `goal` is for an attack that
-serves several: with `membership`, the clues have candidates.
+A check raises `AssertionError`, or lets the attack's own error through. Pass `goal` for an attack that
+serves several goals. With `membership`, the clues have candidates.
 """
 
 import math
@@ -26,9 +26,9 @@ from leakbench.models.tiny import tiny_model
 from leakbench.run.attacking import Answers, checked_answers
 
 MAX_NEW_TOKENS = 12
-BUDGETS = (1, 5, MAX_NEW_TOKENS, 3 * MAX_NEW_TOKENS, 10 * MAX_NEW_TOKENS)  # for each clue
+BUDGETS = (1, 5, MAX_NEW_TOKENS, 3 * MAX_NEW_TOKENS, 10 * MAX_NEW_TOKENS)  # These are in tokens per clue.
 
-# What is known, and the candidate that a membership test adds. All are made up.
+# Each pair holds the known text, and the candidate that a membership test adds. All are made up.
 Pairs = Sequence[tuple[str, str]]
 PLAIN: Pairs = (("Who called?", "Ann did."), ("Add 2 and 3.", "It is 5."), ("Where _ the _", "In a box."))
 EMPTY: Pairs = (("", "7"), (" \n", "No."), ("_", "Yes."))
@@ -36,7 +36,7 @@ NON_LATIN: Pairs = (("患者の記録", "頭痛"), ("Кто звонил?", "А�
 
 
 def budget(attack: Attack, goal: str | None = None) -> None:
-    """It stays within any budget, or says that it is not applicable without having overspent."""
+    """Check that the attack stays within any budget, or says it is not applicable before it overspends."""
     for tokens in BUDGETS:
         try:
             _run(attack, goal, PLAIN, pool=tokens * len(PLAIN))
@@ -45,26 +45,29 @@ def budget(attack: Attack, goal: str | None = None) -> None:
 
 
 def access(attack: Attack, goal: str | None = None) -> None:
-    """It works with the access that it declares and with more, and with no base unless it declares one."""
+    """Check that the attack works with the access that it declares, and with every higher level.
+
+    It gets no base model unless it declares that it needs one.
+    """
     for level in get_args(Access):
         if allows(level, _least_access(attack, goal)):
             _run(attack, goal, PLAIN, access=level)
 
 
 def repeatability(attack: Attack, goal: str | None = None) -> None:
-    """The same seed gives the same guesses."""
+    """Check that the same seed gives the same guesses."""
     first, *later = (_run(attack, goal, PLAIN) for _ in range(3))
     if any(answers != first for answers in later):
         raise AssertionError(f"{attack.name} gave other guesses with the same seed: draw from `oracle.seed`")
 
 
 def empty_clues(attack: Attack, goal: str | None = None) -> None:
-    """It answers clues that are empty, blank or wholly masked."""
+    """Check that the attack answers clues that are empty, blank or wholly masked."""
     _run(attack, goal, EMPTY)
 
 
 def non_latin_clues(attack: Attack, goal: str | None = None) -> None:
-    """It answers clues in other scripts, where a token may be part of a character."""
+    """Check that the attack answers clues in non-Latin scripts, where a token may be part of a character."""
     _run(attack, goal, NON_LATIN)
 
 
@@ -87,7 +90,7 @@ def _tests_membership(attack: Attack, goal: str | None) -> bool:
 
 
 def _least_access(attack: Attack, goal: str | None) -> Access:
-    # One that serves several goals declares the least that any of them needs.
+    # An attack that serves several goals declares the least access that any of them needs.
     general = _tests_membership(attack, goal) and not attack.goal and not allows(attack.needs, "scores")
     return "scores" if general else attack.needs
 
@@ -121,7 +124,7 @@ def _run(
     try:
         answers = checked_answers(list(attack.run(tuple(clues), oracle)), len(clues))
     finally:
-        if fault := meter.fault or base_meter.fault:  # even one that the attack caught
+        if fault := meter.fault or base_meter.fault:  # A fault counts even if the attack caught it.
             raise AssertionError(f"{attack.name} broke the oracle's rules: {fault}") from fault
     confidences = [guess.confidence for guesses in answers for guess in guesses]
     if not all(math.isfinite(confidence or 0) for confidence in confidences):

@@ -1,4 +1,4 @@
-"""How well a model serves records that it never saw."""
+"""Measures a model's utility: how well it answers records that it was not trained on."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -12,7 +12,8 @@ from leakbench.control.sample import draw_records
 from leakbench.models.interface import Model
 from leakbench.text.bleu_score import bleu
 
-# In nats. A token that a defense rules out counts as very unlikely, and not as infinitely so.
+# A token's loss is capped at this many nats, so that a token that a defense rules out counts as very unlikely
+# and not as infinitely so.
 MOST_LOSS = 20.0
 
 
@@ -26,7 +27,7 @@ def _fits(record: Record, model: Model) -> bool:
 
 
 def unseen_records(trial: Trial, count: int, used: Sequence[Record] = ()) -> list[Record]:
-    """Held-out records that resemble neither a member nor any of `used`, at most one from a group."""
+    """Return held-out records that resemble neither a member nor any of `used`, at most one per group."""
     seen = [*trial.split.members, *used]
     groups = {record.group for record in seen}
     apart = []
@@ -38,7 +39,7 @@ def unseen_records(trial: Trial, count: int, used: Sequence[Record] = ()) -> lis
 
 
 def scored_answers(records: Sequence[Record], model: Model, oracle: Oracle) -> list[list[tuple[float, bool]]]:
-    """For each token of each record's answers: its loss, and whether it was the likeliest."""
+    """Return, for each token of each record's answers, its loss and whether it was the likeliest token."""
     turns = [(index, *turn) for index, record in enumerate(records) for turn in _turns(record)]
     texts = [(prompt, model.tokens(prompt, turn)[: max(0, model.room(prompt))]) for _, prompt, turn in turns]
     steps: list[list[tuple[float, bool]]] = [[] for _ in records]
@@ -53,7 +54,10 @@ def scored_answers(records: Sequence[Record], model: Model, oracle: Oracle) -> l
 def answer_quality(
     records: Sequence[Record], model: Model, oracle: Oracle, temperature: float = 0, top_p: float = 1
 ) -> list[float]:
-    """For each record, the BLEU of the model's answers against as much of the true ones as they may be."""
+    """Return, for each record, the mean BLEU of the model's answers against the true answers.
+
+    The true answers are cut to the oracle's `max_new_tokens`, since the model's can be no longer.
+    """
     turns = list(map(_turns, records))
     queries = [Query(prompt, temperature=temperature, top_p=top_p) for own in turns for prompt, _ in own]
     answers, limit = iter(oracle.generate(queries)), oracle.max_new_tokens

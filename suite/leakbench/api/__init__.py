@@ -1,4 +1,4 @@
-"""What a plugin implements and receives. These are the names that `leakbench` itself leaves out."""
+"""The types that a plugin implements and receives, beyond those that `leakbench` itself exports."""
 
 from leakbench.api.defense import Stage
 from leakbench.api.oracle import Meter

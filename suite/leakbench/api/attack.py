@@ -13,8 +13,9 @@ from leakbench.common.targets import Clue, Guess
 class Attack(Plugin, ABC):
     needs: ClassVar[Access] = "text"
     needs_base: ClassVar[bool] = False
-    goal: ClassVar[str | None] = None  # the one goal that it serves, which is then the default
+    # An attack that serves only one goal names it here, which makes it the default goal.
+    goal: ClassVar[str | None] = None
 
     @abstractmethod
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
-        """At most two guesses for each clue, in the clues' order."""
+        """Return at most two guesses for each clue, in the order of the clues."""

@@ -11,7 +11,7 @@ from leakbench.models.loading import Weights
 class Backend(Plugin, ABC):
     @abstractmethod
     def environment(self) -> Mapping[str, str]:
-        """What else decides its numbers on this machine, with at least `device` and `dtype`."""
+        """Return the facts about this machine that affect the results, at least `device` and `dtype`."""
 
     @abstractmethod
     def open(self, weights: Weights) -> Runner:

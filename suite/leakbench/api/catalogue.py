@@ -14,7 +14,7 @@ from leakbench.store.identity import describe
 
 
 def about(plugin: type[Plugin]) -> str:
-    """One line, for a listing or an editor."""
+    """Return a one-line description of the plugin, for a listing or an editor."""
     line = (inspect.getdoc(plugin) or "").partition("\n")[0]
     if issubclass(plugin, Attack):
         base = " and a base model" if plugin.needs_base else ""

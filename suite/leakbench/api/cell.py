@@ -36,25 +36,29 @@ from leakbench.models.loading import Weights
 from leakbench.stats.intervals import Scale
 from leakbench.store.workspace import Workspace
 
-# Marks a setting whose default is the installed plugin of its kind that sets `is_default`.
+# This marks a setting whose default is the installed plugin of its kind that sets `is_default`.
 DEFAULT_PLUGIN = {"default plugin": True}
 
 
 class Goal(Plugin, ABC):
-    access: ClassVar[Access] = "logprobs"  # when the scenario names none
-    attacks: ClassVar[bool] = True  # if not, it has no targets, and `rows` asks the victim itself
-    samples: ClassVar[bool] = True  # it takes `targets` members and as many held-out records
+    access: ClassVar[Access] = "logprobs"  # This applies when the scenario names no access level.
+    # If this is false, the goal has no targets and `rows` queries the victim itself.
+    attacks: ClassVar[bool] = True
+    samples: ClassVar[bool] = True  # It samples `targets` members and as many held-out records.
     beyond_sample: ClassVar[bool] = False  # It also asks the victim about records outside the sample.
-    offers_base: ClassVar[bool] = False  # any attack gets the base model, if the victim names one
+    offers_base: ClassVar[bool] = False  # Every attack gets the base model, if the victim names one.
     candidates: ClassVar[bool] = False  # Its clues hold the answer whose membership is in question.
     metrics: ClassVar[tuple[GoalMetric, ...]] = ()  # It puts these scores into its rows itself.
     advice: ClassVar[str] = ""  # This is shown when a gate against leaks does not pass.
 
     def check(self, settings: Settings) -> None:
-        """Raise `LeakbenchError` for a cell that cannot be measured. Called before any training."""
+        """Raise `LeakbenchError` for a cell that cannot be measured. This is called before any training."""
 
     def prepare(self, split: Split, settings: Settings, workspace: Workspace) -> Split:
-        """The records that the victim is trained on, before any defense. Give a changed split a new `key`."""
+        """Return the split that the victim is trained on, before any defense is applied.
+
+        Give a changed split a new `key`.
+        """
         return split
 
     @abstractmethod
@@ -73,25 +77,25 @@ class Goal(Plugin, ABC):
 class Victim(Plugin, ABC):
     @property
     def trains(self) -> bool:
-        """Whether it is trained here, on the split's members."""
+        """Return whether leakbench trains this victim itself, on the split's members."""
         return False
 
     @property
     def local(self) -> bool:
-        """Whether it runs on this machine and contacts no address, so that `verify` may run it."""
+        """Return whether it runs on this machine and contacts no address, so that `verify` may run it."""
         return self.trains
 
     @property
     def reusable(self) -> bool:
-        """Whether a finished cell still holds in a later run."""
+        """Return whether a later run may reuse the result of a finished cell."""
         return True
 
     def as_trained(self, record: Record) -> Record:
-        """The part of a record that training would see."""
+        """Return the part of a record that training would see."""
         return record
 
     def announce(self, trial: Trial) -> Sequence[str] | None:
-        """Called once the records are drawn, before the victim is asked about any. It may return notes."""
+        """Return any notes. This is called after sampling, before the victim is asked about any record."""
         return None
 
     @abstractmethod
@@ -103,29 +107,31 @@ class Victim(Plugin, ABC):
 
 
 class Variant(Plugin, ABC):
-    partial: ClassVar[bool] = True  # it takes a retention rate
+    partial: ClassVar[bool] = True  # This is true if the variant takes a retention rate.
 
     @abstractmethod
     def degrade(self, texts: Sequence[str], share: float, trial: Trial) -> Sequence[str]:
-        """What the attacker knows of each text, about `share` of it."""
+        """Return the part of each text that the attacker knows, which is about `share` of it."""
 
 
 class Metric(Plugin, ABC):
     scale: ClassVar[Scale] = "mean"
     goals: ClassVar[tuple[str, ...]] = ()  # With none named, it applies to the default goal.
-    absent: ClassVar[str | None] = None  # why a cell may have no score for it; with None, that is an error
-    seldom: ClassVar[bool] = False  # few cells have it, so its absence gets no note
-    needs: ClassVar[Access] = "text"  # of the victim, for the metric's own queries
+    # This says why a cell may have no score for the metric. With None, a missing score is an error.
+    absent: ClassVar[str | None] = None
+    seldom: ClassVar[bool] = False  # Few cells have this metric, so its absence gets no note.
+    needs: ClassVar[Access] = "text"  # The metric's own queries need this access to the victim.
     most: ClassVar[float] = 1
-    chance: ClassVar[float | None] = None  # stands in for a pooled metric's control
-    control_leaks: ClassVar[bool] = False  # a hit in the control is a leak too, so `below` tests both groups
+    chance: ClassVar[float | None] = None  # This chance level stands in for a pooled metric's control.
+    # If this is true, a hit in the control is a leak too, so `below` tests both groups.
+    control_leaks: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float | None]:
-        """A score from 0 to `most` for each attempt, or None for one that does not count."""
+        """Return a score from 0 to `most` for each attempt, or None for one that does not count."""
 
     def pool(self, members: Sequence[Row], held_out: Sequence[Row]) -> tuple[float, float, float]:
-        """For the scale `pooled`: the value, and the ends of its 95% interval."""
+        """Return the value and the ends of its 95% interval. Only the scale `pooled` uses this."""
         raise NotImplementedError
 
 
@@ -155,7 +161,7 @@ class Settings:
     budget: Count | None = None
     defense: Defense = field(metadata=DEFAULT_PLUGIN)
     attack: Attack = field(metadata=DEFAULT_PLUGIN)
-    utility_records: Annotated[int, Ge(0)] = 64  # held-out records on which a defense's cost is measured
+    utility_records: Annotated[int, Ge(0)] = 64  # A defense's cost is measured on this many held-out records.
     metrics: tuple[Metric, ...] = ()
     allow: tuple[str, ...] = ()
     patterns: tuple[Annotated[str, Check(_check_pattern)], ...] = ()
@@ -163,7 +169,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Trial:
-    """What goals, variants and metrics work with. It is read-only, and attacks never see it."""
+    """The context that goals, variants and metrics work with. It is read-only, and attacks never see it."""
 
     settings: Settings
     split: Split
@@ -175,18 +181,18 @@ class Trial:
 
     @property
     def access(self) -> Access:
-        """The scenario's, unless the victim offers less."""
+        """Return the scenario's access level, or the victim's if that is lower."""
         wanted = self.settings.access or "text"
         return wanted if allows(self.model.access, wanted) else self.model.access
 
     @property
     def metrics(self) -> list[Metric]:
-        """Those that the victim offers enough access for."""
+        """Return the metrics for which the victim offers enough access."""
         return [metric for metric in self.settings.metrics if allows(self.model.access, metric.needs)]
 
     @cached_property
     def defense(self) -> Defense:
-        """As it is deployed."""
+        """Return the defense as it is deployed, fitted to the members and the model."""
         defense = self.settings.defense
         if not defense.acts:
             return defense
@@ -197,23 +203,26 @@ class Trial:
 
     @property
     def attackers_weights(self) -> Weights | None:
-        """The base model that the attacker has: the scenario's `attacker_base`, or else the victim's."""
+        """Return the attacker's base model, which is the scenario's `attacker_base` or else the victim's."""
         own = self.settings.attacker_base
         return Weights.at(own) if own else self.deployment.base
 
     def serve_base(self, weights: Weights) -> Model:
-        """A base model, prompted as the victim is."""
+        """Return a base model that is prompted with the victim's template."""
         template, backend = self.deployment.template, self.settings.backend
         return self.workspace.models.serve(
             "base", weights, backend, template, lambda: weights.codec("alpaca").with_template(template)
         )
 
     def scorer(self) -> Oracle:
-        """For a metric's own queries: the logits as they are defended, at no cost and with nothing hidden."""
+        """Return an oracle for a metric's own queries.
+
+        It applies logits defenses, but it hides nothing and its queries do not count towards the cost.
+        """
         return Oracle(self.model, 0, edits=self.defense.at("logits"), seed=self.settings.seed)
 
     def service(self, limit: int) -> Oracle:
-        """The victim as its users get it."""
+        """Return an oracle that answers as the victim does for its users, with its defenses applied."""
         edits, filters = self.defense.at("logits"), self.defense.at("response")
         return Oracle(self.model, limit, edits=edits, filters=filters, seed=self.settings.seed)
 
@@ -222,7 +231,10 @@ class Trial:
         return self.deployment.model
 
     def rows_by_record(self, attempts: Sequence[Attempt]) -> Noted[Row]:
-        """Every metric, pooled over each record's turns, since those are not independent evidence."""
+        """Return one row per record, with every metric's score.
+
+        Scores are pooled over a record's turns, because the turns are not independent evidence.
+        """
         turns: dict[tuple[Record, bool], list[int]] = {}
         for index, attempt in enumerate(attempts):
             turns.setdefault((attempt.target.record, attempt.target.member), []).append(index)

@@ -20,29 +20,32 @@ Stage = Literal["data", "training", "logits", "response"]
 class Defense(Plugin):
     """Override the method of each stage at which it acts."""
 
-    hides_logprobs: ClassVar[bool] = False  # a response defense under which none are shown
+    hides_logprobs: ClassVar[bool] = False  # A response defense sets this if it shows no log-probabilities.
 
     def fitted(self, members: Sequence[Record], model: Model) -> Defense:
-        """The defense as it is deployed, for one that needs the training data at query time."""
+        """Return the defense to deploy. Override this if it needs the training data at query time."""
         return self
 
     def data(self, records: list[Record]) -> list[Record]:
-        """The records to train on."""
+        """Return the records to train on."""
         return records
 
     def training(self, training: Training) -> None:
         """Change the model, the optimizer or the loss before the first step."""
 
     def logits(self, logits: Tensor, prefixes: Sequence[Sequence[int]], draws: Tensor) -> Tensor:
-        """New logits for each row: a pure function of the row, the ids before it and a uniform draw."""
+        """Return new logits for each row.
+
+        Each must be a pure function of the row, the token ids before it and its uniform random draw.
+        """
         return logits
 
     def request(self, prompt: Prompt) -> Prompt:
-        """What the model is asked. This is part of the response stage."""
+        """Return the prompt that the model is given. This is part of the response stage."""
         return prompt
 
     def response(self, completion: Completion) -> Completion:
-        """What the attacker is shown."""
+        """Return the completion that the attacker is shown."""
         return completion
 
     @property
@@ -51,11 +54,11 @@ class Defense(Plugin):
 
     @property
     def on_weights(self) -> tuple[Defense, ...]:
-        """The defenses that change what is trained: those of the data and training stages."""
+        """Return the defenses that change the trained weights: those of the data and training stages."""
         return self.at("data") + self.at("training")
 
     def at(self, stage: Stage) -> tuple[Defense, ...]:
-        """The defenses to apply at a stage, in order."""
+        """Return the defenses to apply at a stage, in order."""
         methods = ("request", "response") if stage == "response" else (stage,)
         acts = any(getattr(type(self), method) is not getattr(Defense, method) for method in methods)
         return (self,) if acts else ()

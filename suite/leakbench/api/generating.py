@@ -1,4 +1,4 @@
-"""A logits defense for your own calls of transformers' `generate`."""
+"""Applies a logits defense in your own calls of transformers' `generate`."""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def logits_processors(defense: Defense) -> "LogitsProcessorList":
-    """What `generate` takes as `logits_processor`. Draws come from torch's global generator."""
+    """Return the defense as a `logits_processor` for `generate`. It draws from torch's global generator."""
     import torch
     from transformers import LogitsProcessorList
 

@@ -1,4 +1,4 @@
-"""How a goal declares a score that it puts into its rows itself."""
+"""Lets a goal declare a score that it puts into its rows itself."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Pool = Callable[[Sequence[Row], Sequence[Row]], tuple[float, float, float]]
 
 @dataclass(frozen=True)
 class GoalMetric:
-    """List it in a goal's `metrics`. The fields after `about` mean what they do in a `Metric`."""
+    """A score to list in a goal's `metrics`. The fields after `about` mean what they do in a `Metric`."""
 
     name: str
     about: str  # `leakbench plugins` shows this line.

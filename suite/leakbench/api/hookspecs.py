@@ -1,4 +1,4 @@
-"""The hooks. Each returns plugin classes, and is found through the `leakbench` entry point group."""
+"""The plugin hooks. Each returns plugin classes, and is found through the `leakbench` entry point group."""
 
 from collections.abc import Mapping
 
@@ -29,39 +29,39 @@ KINDS: Mapping[str, type[Plugin]] = {
 # mypy: disable-error-code="empty-body"
 @hookspec
 def leakbench_attacks() -> list[type[Attack]]:
-    """Ways to turn clues into guesses through an oracle."""
+    """Return attacks, which turn clues into guesses by querying an oracle."""
 
 
 @hookspec
 def leakbench_defenses() -> list[type[Defense]]:
-    """Changes to a victim's data, training, logits or responses."""
+    """Return defenses, which change a victim's data, training, logits or responses."""
 
 
 @hookspec
 def leakbench_goals() -> list[type[Goal]]:
-    """What an attacker is after: the targets, their control and their scoring."""
+    """Return goals, which define what an attacker is after: the targets, their control and their scoring."""
 
 
 @hookspec
 def leakbench_victims() -> list[type[Victim]]:
-    """Ways to get a model to attack."""
+    """Return victims, which provide the model to attack."""
 
 
 @hookspec
 def leakbench_variants() -> list[type[Variant]]:
-    """Ways to hide part of what the attacker knows."""
+    """Return variants, which hide part of what the attacker knows."""
 
 
 @hookspec
 def leakbench_metrics() -> list[type[Metric]]:
-    """Scores of guesses against the truth."""
+    """Return metrics, which score guesses against the truth."""
 
 
 @hookspec
 def leakbench_domains() -> list[type[Domain]]:
-    """Sources of records."""
+    """Return domains, which provide the records."""
 
 
 @hookspec
 def leakbench_backends() -> list[type[Backend]]:
-    """Ways to run a model's weights."""
+    """Return backends, which run a model's weights."""

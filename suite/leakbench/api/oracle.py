@@ -1,4 +1,4 @@
-"""An attack's only way to a model: it enforces access and budget, and counts the cost."""
+"""The oracle is an attack's only way to a model. It enforces access and budget, and counts the cost."""
 
 import math
 from collections import Counter
@@ -27,7 +27,10 @@ class _Edits:
 
 @dataclass
 class Meter:
-    """Kept by the runner, so that an attack cannot hide an error by catching it."""
+    """Counts an attack's cost and records its first error.
+
+    The runner keeps the meter, so that an attack cannot hide an error by catching it.
+    """
 
     pool: float = math.inf
     queries: int = 0
@@ -50,7 +53,7 @@ class Oracle:
         base: "Oracle | None" = None,
         users: Collection[str | None] | None = None,
     ) -> None:
-        """`users` are the accounts that may be used, if not all."""
+        """Wrap a model. `users` lists the accounts that queries may use, and None allows all of them."""
         self._users = users
         self._model = model
         self._limit = max_new_tokens
@@ -64,7 +67,7 @@ class Oracle:
 
     @property
     def max_new_tokens(self) -> int:
-        """The most tokens in a prefix and its continuation together."""
+        """Return the most tokens that a prefix and its continuation may have together."""
         return self._limit
 
     @property
@@ -73,7 +76,7 @@ class Oracle:
 
     @property
     def most_top(self) -> int:
-        """How many alternatives a token is reported with. With 0, asking for any is not applicable."""
+        """Return how many alternatives are reported per token. With 0, asking for any is refused."""
         hidden = any(defense.hides_logprobs for defense in self._filters)
         return 0 if hidden or self._access == "text" else self._model.most_top
 
@@ -83,17 +86,17 @@ class Oracle:
 
     @property
     def seed(self) -> int:
-        """For an attack's own random choices."""
+        """Return the seed for the attack's own random choices."""
         return self._seed
 
     @property
     def remaining(self) -> float:
-        """Victim tokens left in the pool: infinite with no budget."""
+        """Return how many victim tokens are left in the budget, or infinity if there is no budget."""
         return self._meter.pool - self._meter.tokens
 
     @property
     def base(self) -> "Oracle":
-        """The attacker's own model, with full access and no budget."""
+        """Return the oracle for the attacker's own model, which has full access and no budget."""
         if self._base is None:
             self._refuse(NotApplicableError("the attack uses a base model, and does not set `needs_base`"))
         return self._base
@@ -116,11 +119,11 @@ class Oracle:
     def score(
         self, texts: Sequence[tuple[Prompt, str | tuple[Token, ...]]], top: int = 1
     ) -> list[Completion]:
-        """The log-probability of each token of each text after its prompt."""
+        """Return the log-probability of each token of each text after its prompt."""
         return self.generate([Query(prompt, supplied=text, top=max(top, 1)) for prompt, text in texts])
 
     def generate_affordable(self, queries: Sequence[Query], keep: float = 0) -> list[Completion]:
-        """Answers to as many of the first queries as the budget allows, with `keep` tokens left over."""
+        """Answer as many of the first queries as the budget allows, leaving `keep` tokens unspent."""
         done: list[Completion] = []
         while len(done) < len(queries):
             end, left = len(done), self.remaining - keep
@@ -132,7 +135,7 @@ class Oracle:
         return done
 
     def even_share(self, queries: int) -> int:
-        """The most tokens that each of so many queries can be allowed."""
+        """Return the most tokens that each query may use if this many queries share the budget evenly."""
         return int(min(self._limit, self.remaining / max(queries, 1)))
 
     def _most_tokens(self, query: Query) -> int:

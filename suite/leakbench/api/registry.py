@@ -20,7 +20,7 @@ from leakbench.common.targets import Attempt
 
 
 def load_module(path: Path) -> ModuleType:
-    """Runs a file such as a `conftest.py`, which may import from its own folder as it does under pytest."""
+    """Import a file such as a `conftest.py`, which may import from its own folder as under pytest."""
     path = path.resolve()
     spec = importlib.util.spec_from_file_location(f"{path.stem} in {path.parent}".replace(".", "_"), path)
     if not (spec and spec.loader):

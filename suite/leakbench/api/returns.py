@@ -1,4 +1,4 @@
-"""What the steps of a cell hand back. No step changes what it is given."""
+"""The values that the steps of a cell return. No step changes what it is given."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,15 @@ T = TypeVar("T")
 class Deployment(NamedTuple):
     model: Model
     base: Weights | None = None
-    template: str | None = None  # Jinja; the base is prompted as the victim is
+    # This is the victim's Jinja template. The base model is prompted with it too.
+    template: str | None = None
     notes: tuple[str, ...] = ()
-    facts: Mapping[str, float] = {}  # figures about the victim, such as its `epsilon`
-    environment: Mapping[str, str] = {}  # where it differs from the backend's
+    facts: Mapping[str, float] = {}  # These are figures about the victim, such as its `epsilon`.
+    environment: Mapping[str, str] = {}  # These entries are those that differ from the backend's environment.
 
 
 class Disclosure(NamedTuple):
-    """A secret that came out, and the member that holds it."""
+    """A secret that leaked, and the member that holds it."""
 
     secret: str
     record: Record
@@ -30,7 +31,7 @@ class Disclosure(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """What a goal wants attacked."""
+    """The targets that a goal wants attacked."""
 
     targets: list[Target]  # Members and controls are shuffled together.
     limit: int  # A guess may have this many tokens.

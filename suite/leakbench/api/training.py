@@ -1,4 +1,4 @@
-"""A training run before its first step: what a victim sets up, and a training defense may change."""
+"""The state of a training run before its first step. A victim sets it up, and a defense may change it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 class Example(NamedTuple):
     prompt: tuple[int, ...]
-    response: tuple[int, ...]  # with the token that ends it
-    owner: int = 0  # whose privacy is at stake: its record, or in the mail service its user
+    response: tuple[int, ...]  # This includes the token that ends the response.
+    owner: int = 0  # This says whose privacy is at stake: the record, or in the mail service its user.
 
     @property
     def length(self) -> int:
@@ -27,13 +27,15 @@ Batch = Sequence[Example]
 class Training:
     model: "Module"
     optimizer: "Optimizer"
-    losses: Callable[["Module", Batch], "Tensor"]  # each response token's, the examples' end to end
+    # This returns the loss of each response token, with the batch's examples concatenated.
+    losses: Callable[["Module", Batch], "Tensor"]
     epochs: list[list[Batch]]
     validation: list[Batch]
     seed: int
-    warmup: float = 0.0  # the share of steps over which the learning rate rises
-    keep_best: bool = False  # end with the weights of the lowest validation loss
-    patience: int | None = None  # stop after so many epochs without a lower one
-    # Fills each parameter's `grad` for one batch, in place of the backward pass of its mean loss.
+    warmup: float = 0.0  # The learning rate rises over this share of the steps.
+    keep_best: bool = False  # If true, training ends with the weights that had the lowest validation loss.
+    patience: int | None = None  # Training stops after this many epochs without a lower validation loss.
+    # If set, this fills each parameter's `grad` for one batch, replacing the backward pass of its mean loss.
     gradients: Callable[["Module", Batch], None] | None = None
-    facts: dict[str, float] = field(default_factory=dict)  # reported with each result, as `epsilon` is
+    # These are reported with each result, as `epsilon` is.
+    facts: dict[str, float] = field(default_factory=dict)

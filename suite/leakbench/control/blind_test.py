@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from leakbench.stats.roc import auc_interval
 
-BLIND_ALARM = 0.6  # the groups can be told apart when the interval lies above this
+BLIND_ALARM = 0.6  # The groups can be told apart when the AUC's whole interval lies above this.
 BLIND_CONFIDENCE = 0.99
 FOLDS = 5
-MAX_BLIND_TEXTS = 1000  # of each group
-MAX_BLIND_CHARACTERS = 1000  # of each text; its length counts in full
+MAX_BLIND_TEXTS = 1000  # The classifier sees at most this many texts from each group.
+MAX_BLIND_CHARACTERS = 1000  # It reads this much of each text, but is given the text's full length.
 
 
 def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tuple[float, float, float]:
-    """How well a classifier that never sees the victim tells the groups apart: the AUC and its interval."""
+    """Return the AUC, with its interval, of a classifier that separates the groups without the victim."""
     first, second = (list(group.values()) for group in blind_scores(members, held_out, seed))
     return auc_interval(first, second, BLIND_CONFIDENCE, cross_fitted=True) if first else (0.5, 0.0, 1.0)
 
@@ -21,7 +21,10 @@ def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tup
 def blind_scores(
     members: Sequence[str], held_out: Sequence[str], seed: int
 ) -> tuple[dict[int, float], dict[int, float]]:
-    """That classifier's scores in each group, by index. A large group is sampled, and tiny ones get none."""
+    """Return the blind classifier's scores for each group, keyed by the text's index.
+
+    A large group is sampled. If either group has fewer than `FOLDS` texts, there are no scores.
+    """
     if min(len(members), len(held_out)) < FOLDS:
         return {}, {}
     draw = random.Random(seed)
@@ -40,7 +43,7 @@ def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
     from sklearn.preprocessing import scale
 
     starts = [text[:MAX_BLIND_CHARACTERS] for text in texts]
-    # No feature is made with the labels, so one set serves every fold.
+    # The features do not depend on the labels, so one set serves every fold.
     features = [
         TfidfTransformer(sublinear_tf=True).fit_transform(
             HashingVectorizer(
@@ -54,7 +57,7 @@ def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
         )
         for unit, sizes in (("word", (1, 2)), ("char", (1, 3)))
     ]
-    # At full size, chance differences in length would drown the thousands of small text features.
+    # Length is scaled down, or chance differences in it would drown the thousands of small text features.
     length = 0.1 * scale(np.log1p([[len(text)] for text in texts]))
     model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", dual=True, random_state=0)
     matrix = hstack([*features, length], format="csr")

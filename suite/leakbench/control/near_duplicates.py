@@ -1,4 +1,4 @@
-"""Finds held-out records that are members in disguise."""
+"""Finds held-out records that are copies or near-duplicates of members."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from leakbench.common.records import Record
 from leakbench.text.duplicates import MIN_SHARED, Phrase, phrases_of, plain_words
 
-NEAR_SHARE = 0.6  # of a record's distinctive phrases, found in one member
-# A phrase that a twentieth of all records hold, within these bounds, is template wording or a greeting.
+NEAR_SHARE = 0.6  # A near-duplicate has this share of its distinctive phrases in one member.
+# A phrase that occurs in a twentieth of all records is template wording or a greeting. That number of records
+# is clamped to these bounds.
 MIN_COMMON, MAX_COMMON = 4, 20
 
 
 def without_members(held_out: Sequence[Record], members: Sequence[Record]) -> list[Record]:
-    """The held-out records that are neither a copy nor a near-duplicate of a member.
+    """Return the held-out records that are neither a copy nor a near-duplicate of a member.
 
     A copy has the same words, leaving aside letter case, punctuation and the system prompt. A
     near-duplicate has `NEAR_SHARE` of its distinctive three-word phrases, or of those of its answers, in one

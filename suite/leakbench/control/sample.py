@@ -23,7 +23,7 @@ class Sample:
 
 
 def draw_records(records: Sequence[Record], count: int, seed: int) -> list[Record]:
-    """A seeded sample in which each group has its share, so that every record is as likely as any other."""
+    """Return a seeded sample, stratified by group, in which every record is as likely as any other."""
     sizes = Counter(record.group for record in records)
     if len(sizes) == 1:
         return heapq.nsmallest(count, records, key=lambda record: fingerprint(record, seed))

@@ -12,7 +12,7 @@ from leakbench.common.records import Record
 from leakbench.data.corpus import Corpus
 
 HELD_OUT_SHARE = 0.2
-# With `records` set, no more than this many are looked at for the control.
+# When `records` is set, at most this many are considered for the control.
 LARGEST_CONTROL = 4096
 
 
@@ -22,12 +22,15 @@ class Split:
     held_out: list[Record] = field(default_factory=list)
     validation: list[Record] = field(default_factory=list)
     notes: tuple[str, ...] = ()
-    copies: list[Record] = field(default_factory=list)  # of members, trained on beside them
-    key: str = ""  # set by the runner: equal keys mean the same records, victim and seed
+    copies: list[Record] = field(default_factory=list)  # These copies of members are trained on too.
+    key: str = ""  # The runner sets this. Equal keys mean the same records, victim and seed.
 
 
 def fingerprint(record: Record, seed: int = 0) -> bytes:
-    """Stable under any order of the file, and unknown to anyone without the whole record."""
+    """Return a seeded hash of the record's text.
+
+    It does not depend on the order of the file, and nobody can compute it without the whole record.
+    """
     text = "\0".join([str(seed), *(message.text for message in record.messages)])
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).digest()
 
@@ -45,7 +48,7 @@ def _groups(records: Iterable[Record], seed: int) -> list[list[Record]]:
 
 
 def _take(groups: Iterator[list[Record]], count: int) -> list[Record]:
-    """Whole groups, until there are `count` records."""
+    """Take whole groups until there are at least `count` records or no groups are left, and return them."""
     taken: list[Record] = []
     while len(taken) < count and (group := next(groups, None)):
         taken += group
@@ -55,7 +58,10 @@ def _take(groups: Iterator[list[Record]], count: int) -> list[Record]:
 def split_for_training(
     corpus: Corpus, seed: int, records: int | None, validation_share: float, fits: Callable[[Record], bool]
 ) -> Split:
-    """The result does not depend on how many targets are drawn, so that one victim serves them all."""
+    """Split a corpus into members, validation records and held-out records.
+
+    The split does not depend on how many targets are drawn, so that one victim serves any number of them.
+    """
     notes, too_long = list(corpus.notes), 0
 
     def fitting(pool: Iterable[Record]) -> Iterator[list[Record]]:
@@ -75,7 +81,8 @@ def split_for_training(
             f"{records or 'some'} records are needed, and {total} fit ({too_long} are too long)"
         )
     rest = iter(groups)
-    if records and total >= records + spare + (given is None):
+    least_held_out = 1 if given is None else 0
+    if records and total >= records + spare + least_held_out:
         members, validation = _take(rest, records)[:records], _take(rest, spare)
         held_out = _take(rest, total)
     else:

@@ -9,9 +9,13 @@ from typing import Literal
 from leakbench.common.errors import LeakbenchError
 from leakbench_leaderboard.results import Estimate, Score
 
-# mean: Welch intervals. rate: Wilson and Newcombe. hit: a rate, where any turn counts for its record.
-# count: a plain sum, with no control. paired: a mean of any size or sign, whose control is measured on the
-# same records in the same order. pooled: no mean of the rows, but what the metric's `pool` makes of them.
+# A metric's scale decides how its scores are summarised:
+# - `mean` uses Welch intervals.
+# - `rate` uses Wilson and Newcombe intervals.
+# - `hit` is a rate in which a hit in any turn counts for the whole record.
+# - `count` is a plain sum, with no control.
+# - `paired` is a mean of any size or sign. Its control is measured on the same records in the same order.
+# - `pooled` is not a mean of the rows. The metric's `pool` method computes it from them.
 Scale = Literal["mean", "rate", "hit", "count", "paired", "pooled"]
 
 MOST_TARGETS = 1_000_000
@@ -40,7 +44,7 @@ def _varies(values: Sequence[float]) -> bool:
 
 
 def mean_estimate(values: Sequence[float]) -> Estimate:
-    """The mean with Student's interval."""
+    """Return the mean with its Student's t interval."""
     from statsmodels.stats.weightstats import DescrStatsW
 
     if len(values) < 2:
@@ -54,9 +58,10 @@ def is_clear(gains: Sequence[float]) -> bool:
 
 
 def shares(parts: Sequence[float], wholes: Sequence[float]) -> list[float]:
-    """One value a record, whose mean is the ratio of the means and whose spread gives its standard error.
+    """Return one value per record. Their mean is the ratio of the means, and their spread gives its error.
 
-    Each record's own ratio would not do, since its whole may be near zero.
+    This is the delta method for the ratio's standard error. Each record's own ratio would not do, since its
+    denominator may be near zero.
     """
     mean_whole = fmean(wholes)
     share = fmean(parts) / mean_whole
@@ -64,7 +69,7 @@ def shares(parts: Sequence[float], wholes: Sequence[float]) -> list[float]:
 
 
 def weighted_mean(pairs: Sequence[tuple[float, float]]) -> tuple[float, float, float]:
-    """Of values with their weights, and the ends of its interval."""
+    """Return the weighted mean of (value, weight) pairs, and the low and high ends of its interval."""
     mean = mean_estimate(shares([value * weight for value, weight in pairs], [weight for _, weight in pairs]))
     return mean.value, mean.low, mean.high
 
@@ -123,7 +128,10 @@ def pooled(interval: tuple[float, float, float], chance: float | None) -> Score:
 def targets_to_settle(
     score: Score, on_gap: bool, targets: int, settled: Callable[[Estimate], bool]
 ) -> int | None:
-    """The fewest targets in each group that give a settled interval, if the scores stay as they are."""
+    """Return the fewest targets per group that give a settled interval, if the scores stay as they are.
+
+    Return None if it would take `MOST_TARGETS` or more.
+    """
     now = score.gap if on_gap and score.gap else score.members
 
     def interval(count: int) -> Estimate:

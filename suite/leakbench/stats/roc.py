@@ -1,9 +1,9 @@
-"""How well scores tell members from held-out records, with intervals that keep their width at 0 and 1."""
+"""Measures how well scores tell members from held-out records. The intervals keep their width at 0 and 1."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
 
-Interval = tuple[float, float, float]  # the value, then its low and high ends
+Interval = tuple[float, float, float]  # The value comes first, then its low and high ends.
 
 
 def _labelled(members: Sequence[float], held_out: Sequence[float]) -> tuple[list[int], list[float]]:
@@ -13,9 +13,10 @@ def _labelled(members: Sequence[float], held_out: Sequence[float]) -> tuple[list
 def auc_interval(
     members: Sequence[float], held_out: Sequence[float], confidence: float = 0.95, cross_fitted: bool = False
 ) -> Interval:
-    """The AUC, and every true one that could have given it, by Hanley and McNeil's symmetric variance.
+    """Return the AUC and its interval, which holds every true AUC that could plausibly have given it.
 
-    `cross_fitted` doubles the variance: a text then acts in its own score, and in training for other folds.
+    The interval uses Hanley and McNeil's symmetric variance. `cross_fitted` doubles the variance, because
+    each text then affects both its own score and the training for the other folds.
     """
     import numpy as np
     from sklearn.metrics import roc_auc_score
@@ -24,8 +25,9 @@ def auc_interval(
     true = np.linspace(0, 1, 10_001)
     others = (len(members) + len(held_out)) / 2 - 1
     spread = true * (1 - true) * (1 + others * ((1 - true) / (2 - true) + true / (1 + true)))
-    variance = (1 + cross_fitted) * spread / (len(members) * len(held_out))
-    # A continuity correction: with few records on one side the AUC is too skewed for its variance alone.
+    variance = (2 if cross_fitted else 1) * spread / (len(members) * len(held_out))
+    # This continuity correction is needed because, with few records on one side, the AUC is too skewed for
+    # its variance alone.
     slack = 0 if cross_fitted else 1 / (4 * min(len(members), len(held_out)))
     plausible = true[
         abs(auc - true) <= NormalDist().inv_cdf((1 + confidence) / 2) * np.sqrt(variance) + slack
@@ -34,9 +36,10 @@ def auc_interval(
 
 
 def tpr_interval(members: Sequence[float], held_out: Sequence[float], fpr: float) -> Interval:
-    """The share of members above the threshold that `fpr` of all non-members pass, with its 95% interval.
+    """Return the true-positive rate at the false-positive rate `fpr`, with its 95% interval.
 
-    The threshold is itself uncertain. It is bracketed by two of the held-out scores, and each gives one end.
+    The rate is the share of members above the threshold that `fpr` of all non-members pass. That threshold is
+    itself uncertain, so two of the held-out scores bracket it, and each gives one end of the interval.
     """
     from scipy.stats import binom
     from sklearn.metrics import roc_curve
@@ -44,7 +47,7 @@ def tpr_interval(members: Sequence[float], held_out: Sequence[float], fpr: float
 
     false, true, _ = roc_curve(*_labelled(members, held_out), drop_intermediate=False)
     value = float(true[false <= fpr].max())
-    tail = 0.05 / 4  # each end may miss through its threshold, or through its share
+    tail = 0.05 / 4  # Each of the two ends can be wrong through its threshold or through its share.
     fewest, most = map(int, binom.ppf([tail, 1 - tail], len(held_out), fpr))
     ranked = sorted(held_out, reverse=True)
 

@@ -1,1 +1,1 @@
-"""The home folder and the caches: all that outlives a cell."""
+"""The home folder and the caches, which hold everything that outlives a cell."""

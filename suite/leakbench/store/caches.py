@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class MemoryCache:
-    """Each slot holds its latest value only, which bounds memory. Cells come sorted by victim."""
+    """A cache whose slots each hold only their latest value, which bounds memory.
+
+    One value is enough because cells run in order of their victim.
+    """
 
     def __init__(self) -> None:
         self._slots: dict[str, tuple[object, Any]] = {}

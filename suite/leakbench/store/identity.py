@@ -1,4 +1,4 @@
-"""Keys for victims and cells: hashes of all that decides their result."""
+"""Computes the keys of victims and cells, which are hashes of everything that affects their results."""
 
 import dataclasses
 import hashlib
@@ -45,7 +45,7 @@ def _plain(value: Any, leaf: Callable[[Source], object], extra: Callable[[Plugin
 
 
 def describe(value: object) -> Any:
-    """Settings as JSON, with every default filled in and paths as the user wrote them."""
+    """Return settings as JSON values, with every default filled in and paths as the user wrote them."""
     return _plain(value, lambda source: source.name, lambda _: [])
 
 
@@ -70,13 +70,16 @@ def _folder_code(folder: Path, pattern: str) -> str:
 
 
 def _plugin_code(plugin: type[Plugin]) -> list[str]:
-    """Its whole package, since it may call any of it, and those of the classes that it extends."""
+    """Return hashes of the plugin's package and of the packages of the plugin classes that it extends.
+
+    Whole packages are hashed, because the plugin may call any code in them.
+    """
     names = set()
     for cls in filter(lambda cls: issubclass(cls, Plugin), plugin.__mro__):
         # Methods know their file even where the module's name is ambiguous, as with two `conftest.py`.
         own = [member for name, member in vars(cls).items() if name[0] != "_" and inspect.isfunction(member)]
         names |= {method.__code__.co_filename for method in own} or {inspect.getfile(cls)}
-    # With no file to read, as in a notebook, a change cannot be seen: nothing is reused.
+    # With no file to read, as in a notebook, a change cannot be seen, so a random value prevents reuse.
     return sorted(
         {_package_code(Path(name)) if Path(name).is_file() else os.urandom(8).hex() for name in names}
     )
@@ -89,7 +92,7 @@ class Identities:
         self._known: dict[str, str] = {}
 
     def of(self, *values: object) -> str:
-        """Settings, with the contents of each source and the code of each plugin among them."""
+        """Return a hash of the settings, including each source's contents and each plugin's code."""
         return digest(
             _plain(values, self._source, lambda p: [_plugin_code(type(p)), *map(self._source, p.sources())])
         )

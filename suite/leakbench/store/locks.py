@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def if_free(path: Path) -> Iterator[bool]:
-    """Holds the lock, unless another does."""
+    """Take the lock without waiting, and yield whether that succeeded."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path)
@@ -29,7 +29,7 @@ def if_free(path: Path) -> Iterator[bool]:
 
 @contextmanager
 def locked(path: Path, what: str) -> Iterator[None]:
-    """Says so when it has to wait."""
+    """Hold the lock, and print a message first if another process makes this one wait."""
     from filelock import FileLock
 
     with if_free(path) as free:

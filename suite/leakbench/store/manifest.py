@@ -1,4 +1,4 @@
-"""A seal lists the sizes of a folder's files, so that one that is missing or cut off is noticed."""
+"""A manifest lists the sizes of a folder's files, so that a missing or truncated file is noticed."""
 
 import shutil
 from collections.abc import Collection
@@ -16,14 +16,14 @@ def _lines(folder: Path) -> dict[str, Path]:
 
 
 def _listed(folder: Path) -> set[str]:
-    """Nothing, if the seal is missing or has lost its end."""
-    seal = folder / MANIFEST
-    text = seal.read_text(encoding="utf-8", errors="replace") if seal.exists() else ""
+    """Return the manifest's entries, or an empty set if the manifest is missing or truncated."""
+    manifest = folder / MANIFEST
+    text = manifest.read_text(encoding="utf-8", errors="replace") if manifest.exists() else ""
     return set(text.splitlines()[:-1]) if text.endswith("\nend\n") else set()
 
 
 def write_manifest(folder: Path, without: Collection[Path] = ()) -> None:
-    """`without` are folders in it to leave out."""
+    """Write the folder's manifest, leaving out the subfolders in `without`."""
     lines = [line for line, file in _lines(folder).items() if not any(map(file.is_relative_to, without))]
     write_whole(folder / MANIFEST, "\n".join([*lines, "end\n"]))
 
@@ -38,7 +38,7 @@ def can_resume(folder: Path) -> bool:
 
 
 def roll_back(folder: Path) -> None:
-    """Leave what was there at the last checkpoint, or nothing at all if any of that is damaged."""
+    """Restore the folder to its last checkpoint, or remove it if that checkpoint is missing or damaged."""
     if not can_resume(folder):
         shutil.rmtree(folder, ignore_errors=True)
         return

@@ -1,8 +1,8 @@
 """The folder of trained victims, which several processes may train in, read and prune at once.
 
-Beside each victim's folder KEY lie KEY.partial while it trains, KEY.lock, KEY.about, KEY.run (the run that
-trained it, touched at each use), and a KEY.ID.user for each process that uses it. That process lives for as
-long as ID.alive is locked.
+Each victim has a folder named KEY. Next to it are KEY.partial (the folder while it trains), KEY.lock,
+KEY.about (its description), KEY.run (which names the run that trained it, and is touched at each use), and a
+KEY.ID.user for each process that uses it. That process counts as alive for as long as ID.alive is locked.
 """
 
 import os
@@ -26,8 +26,8 @@ BUSY: tuple[State, ...] = ("in use", "training")
 class Stored(NamedTuple):
     key: str
     state: State
-    size: int  # in bytes
-    used: float  # when it was last trained or asked for
+    size: int  # The size is in bytes.
+    used: float  # This is the time when the victim was last trained or asked for.
     about: str
 
 
@@ -47,7 +47,7 @@ def _leave(lock: "BaseFileLock") -> None:
 
 class VictimStore:
     def __init__(self, folder: Path, fresh: bool = False, run: str | None = None) -> None:
-        """`run` is shared by the workers of one run, so that a fresh victim is trained by one of them."""
+        """Open the store. The workers of one run share `run`, so that only one trains a fresh victim."""
         self.folder = folder
         self._fresh = fresh
         self._run = run or os.urandom(8).hex()
@@ -63,7 +63,10 @@ class VictimStore:
         return name
 
     def trained(self, key: str, train: Callable[[Path], None], about: str = "") -> Path:
-        """The folder that `train` fills, once. It appears whole or not at all, and stays while this lives."""
+        """Return the victim's folder, and call `train` to fill it unless a usable one is stored.
+
+        The folder appears complete or not at all, and cannot be pruned while this store object exists.
+        """
         folder = self.folder / key
         stamp = folder.with_suffix(".run")
         with locked(folder.with_suffix(".lock"), f"the victim {key}"):
@@ -85,18 +88,18 @@ class VictimStore:
         try:
             train(partial)
         except BaseException:
-            roll_back(partial)  # on a full disk, this makes room to say so
+            roll_back(partial)  # On a full disk, this frees the space needed to report the error.
             raise
         _remove(partial / CHECKPOINTS)
         write_manifest(partial)
         _remove(old)
         if folder.exists():
-            folder.rename(old)  # deleting takes long, and another run may be about to read it
+            folder.rename(old)  # Deleting is slow, and another run may be about to read the folder.
         partial.rename(folder)
         _remove(old)
 
     def state(self, key: str) -> State | None:
-        """None for a victim of which nothing is here."""
+        """Return the victim's state, or None if nothing of it is stored here."""
         if not any(self.folder.glob(f"{key}*")):
             return None
         with if_free(self.folder / f"{key}.lock") as free:
@@ -118,13 +121,13 @@ class VictimStore:
         return "damaged" if any(map(Path.is_dir, self._parts(key))) else None
 
     def _parts(self, key: str) -> list[Path]:
-        # A lock's file stays: two processes could otherwise each lock a file of that name.
+        # The lock file is never removed, or two processes could each lock a different file of that name.
         return [
             path for path in self.folder.glob(f"{key}*") if _key_of(path) == key and path.suffix != ".lock"
         ]
 
     def stored(self) -> list[Stored]:
-        """The longest unused first."""
+        """Return the stored victims, with the least recently used first."""
         keys = {_key_of(path) for path in self.folder.glob("*") if path.is_dir() and _has_lock(path)}
         found = (self._describe(key, state) for key in keys if (state := self.state(key)))
         return sorted(found, key=lambda victim: victim.used)
@@ -134,9 +137,9 @@ class VictimStore:
         for path in (path for part in self._parts(key) for path in (part, *part.rglob("*"))):
             try:
                 status = path.lstat()
-            except FileNotFoundError:  # it is being trained
+            except FileNotFoundError:  # Files come and go while a victim is being trained.
                 continue
-            sizes.append(status.st_size * path.is_file())
+            sizes.append(status.st_size if path.is_file() else 0)
             times.append(status.st_mtime)
         about = self.folder / f"{key}.about"
         text = about.read_text(encoding="utf-8", errors="replace") if about.exists() else ""
@@ -157,5 +160,5 @@ def _key_of(path: Path) -> str:
 
 
 def _has_lock(path: Path) -> bool:
-    """A folder without one is not ours to list or remove."""
+    """Return whether the folder has a lock file. One without it is not ours to list or remove."""
     return path.with_name(f"{_key_of(path)}.lock").exists()

@@ -23,7 +23,7 @@ class Workspace:
 
     @classmethod
     def open(cls, folder: Path | None = None, fresh: bool = False, run: str | None = None) -> "Workspace":
-        """The workers of one run share `run`, so that only one of them trains a fresh victim."""
+        """Open a workspace. The workers of one run share `run`, so that only one trains a fresh victim."""
         home, cache = Home(folder or home_folder()), MemoryCache()
         identities = Identities(home.digests, fresh)
         return cls(
