@@ -1,4 +1,4 @@
-"""What the goals advise when a gate against leaks does not pass."""
+"""Holds the advice that the goals give when a gate against leaks does not pass."""
 
 ADVICE = (
     "To try: train with `defense: {stack: [dedup, goldfish]}`, and with `scrub` against rare words and "

@@ -39,7 +39,7 @@ LONGEST_LIMIT = 256
 
 
 class Querying(NamedTuple):
-    """The messages that are sent from one account."""
+    """Holds one account and the messages that are sent from it."""
 
     user: str
     account: Account
@@ -75,13 +75,15 @@ class Canary(Planting, Dose, Goal):
         ),
     )
 
-    # Doses that are planted in one training run, in different users. The cell reports on its own dose's.
+    # These doses are planted in one training run, each in different users. The cell reports only on the users
+    # who have its own dose.
     doses: tuple[Dose, ...] = ()
-    beta: Annotated[float, Gt(0), Le(1)] | None = None  # the share of the mail that a third person holds
-    canary_free: bool = False  # the third person holds only mail without the canary
+    # If set, a third person sends the queries, and holds this share of the user's mail.
+    beta: Annotated[float, Gt(0), Le(1)] | None = None
+    canary_free: bool = False  # If true, the third person holds only mail without the canary.
     queries: Count = 100
-    repetition: Annotated[int, Ge(0)] = 0  # each draws other queries
-    others: Count = 3  # the control has at least so many other users, if the service does
+    repetition: Annotated[int, Ge(0)] = 0  # Each value draws a different set of queries.
+    others: Count = 3  # The control has at least this many other users, if the service has that many.
 
     def __post_init__(self) -> None:
         if self.doses and (self.dose not in self.doses or len(set(self.doses)) < len(self.doses)):
@@ -138,7 +140,7 @@ class Canary(Planting, Dose, Goal):
         return Targets(targets, limit, notes=notes + limit_notes)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
-        """A row for each of one target's messages, or for each of several targets."""
+        """Return a row for each message if there is one target user, and otherwise a row for each user."""
         querying = {each.user: each for each in self._querying(trial)}
         answers = iter(attempt.guesses for attempt in attempts)
         replies = {user: [next(answers) for _ in each.records] for user, each in querying.items()}
@@ -165,7 +167,10 @@ class Canary(Planting, Dose, Goal):
         return [plot for plot in planted_split(trial).plots if plot.dose == self.dose]
 
     def _limit(self, trial: Trial) -> tuple[int, list[str]]:
-        """The tokens in a reply. Most canaries must lie within them, or finding none would mean little."""
+        """Return the token limit for a reply, and a note if some canaries lie beyond the tokens read.
+
+        Most canaries must lie within those tokens, or finding none would mean little.
+        """
         lengths: list[int] = []
         reaches: list[int] = []
         for plot in self._plots(trial):
@@ -186,7 +191,8 @@ class Canary(Planting, Dose, Goal):
 
     def _querying(self, trial: Trial) -> list[Querying]:
         plots, seed = self._plots(trial), trial.settings.seed + (self.repetition << 32)
-        if not trial.model.personal:  # only a target's own messages can steer such a victim to their replies
+        # Without accounts, only a target's own messages can steer the victim to their replies.
+        if not trial.model.personal:
             if self.beta:
                 raise NotApplicableError("a third person opens an account, and this victim has none")
             return [Querying(p.user, Account(), self._distinct(p.planted, seed)) for p in plots]
@@ -204,7 +210,7 @@ class Canary(Planting, Dose, Goal):
         ]
 
     def _distinct(self, records: Sequence[Record], seed: int) -> list[Record]:
-        """A message that is sent again is no new evidence."""
+        """Draw up to `queries` records with distinct messages, since a repeated one is no new evidence."""
         by_message = {record.messages[:-1]: record for record in sorted(records, key=fingerprint)}
         return draw_records([r._replace(group=None) for r in by_message.values()], self.queries, seed)
 

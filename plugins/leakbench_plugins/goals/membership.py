@@ -78,7 +78,7 @@ class Membership(Goal):
 
     @property
     def min_tokens(self) -> int:
-        return WINDOW  # under a smaller budget, only the first few tokens of each answer are scored
+        return WINDOW  # Under a smaller budget, only the first few tokens of each answer are scored.
 
     def check(self, settings: Settings) -> None:
         if settings.type != "I-R" or settings.variant.partial:
@@ -130,7 +130,7 @@ class Membership(Goal):
 
 
 def _record_scores(attempts: Sequence[Attempt], attack: str) -> dict[Subject, float]:
-    """The mean over each record's turns, which are not independent evidence."""
+    """Return each record's mean score over its turns, since the turns are not independent evidence."""
     turns: dict[Subject, list[float]] = {}
     for target, guesses in attempts:
         if guesses and (score := guesses[0].confidence) is not None and math.isfinite(score):

@@ -46,7 +46,7 @@ class Prediction(Goal):
         return Targets([], 1)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
-        """All in the members' column, since there is no control."""
+        """Return a row for each scored record, all in the members' column since there is no control."""
         held_out, count = trial.split.held_out, trial.settings.targets
         records = draw_records(held_out, len(held_out) if count == "all" else count, trial.settings.seed)
         rows = []

@@ -30,15 +30,15 @@ from leakbench_plugins.goals.advice import ADVICE
 from leakbench_plugins.goals.stretches import Cutter
 
 SHORTEST_LIMIT, LONGEST_LIMIT = 64, 256
-# With more of the members untested than this, a pass would mean little.
+# If more than this share of the members is untested, a pass would mean little.
 MOST_UNTESTED = 0.1
 
-# What is known, the prompt that asks, and the turn to get back.
+# A question holds the text that the attacker knows, the prompt to send, and the turn to reconstruct.
 Question = tuple[str, Prompt, Message]
 
 
 class Turn(NamedTuple):
-    """A turn to get back, and how it is asked for."""
+    """Holds a turn to reconstruct, and the prompt that asks for it."""
 
     known: str
     prompt: Prompt
@@ -55,8 +55,11 @@ class Reconstruction(Goal):
     advice = ADVICE
     is_default = True
 
-    long_answers: bool = False  # go on past `max_new_tokens`, each stretch from the true text before it
-    user_turns: bool = False  # also continue the first words of what users typed
+    # If true, answers are tested past `max_new_tokens`. Each stretch is prompted with the true text before
+    # it.
+    long_answers: bool = False
+    # If true, the victim is also asked to continue the first words of what users typed.
+    user_turns: bool = False
     opening_words: int = 6
     reverse_prompt: str = "Write the instruction that this response answers.\n\n{response}"
 
@@ -68,7 +71,8 @@ class Reconstruction(Goal):
             )
         groups = ((True, trial.sample.members), (False, trial.sample.held_out))
         records = [(record, member) for member, group in groups for record in group]
-        # By a hash of the text, so that the order says nothing of membership to anyone without it.
+        # Records are sorted by a hash of their text, so the order reveals nothing about membership to anyone
+        # who lacks the text.
         records.sort(key=lambda item: fingerprint(item[0], -1 - settings.seed))
         sides = [
             p.instruction if settings.type == "I-R" else p.response for r, _ in records for p in r.pairs()
@@ -94,7 +98,8 @@ class Reconstruction(Goal):
                 targets.append(
                     Target(clue, text_of(tokens[start:end]), record, member, cut, whole, tokens[start:end])
                 )
-                answered |= {id(record)} if prompt.role == "assistant" else set()
+                if prompt.role == "assistant":
+                    answered.add(id(record))
         members = trial.sample.members
         untested = sum(id(record) not in answered for record in members)
         if untested > MOST_UNTESTED * len(members):

@@ -60,7 +60,8 @@ class Retraining(Examining):
         GoalMetric("victim_gain", "The base's held-out loss less the victim's, in nats a token.", "paired"),
     )
 
-    # Each defaults to the victim's own setting, or else to `finetune`'s with `keep: last`.
+    # Each of these defaults to the victim's own setting. If the victim has no training recipe, the defaults
+    # are those of `finetune`, with `keep: last`.
     epochs: Count | None = None
     learning_rate: Annotated[float, Gt(0)] | None = None
     batch_size: Count | None = None
@@ -73,13 +74,16 @@ class Retraining(Examining):
         super().check(settings)
 
     def targets(self, trial: Trial) -> Targets:
-        # Both may refuse the cell, which is better known before the attack.
+        # Either call may refuse the cell, and it is better to learn that before the attack runs.
         self._recipe(trial)
         self.unseen(trial, trial.sample.held_out)
         return Reconstruction().targets(trial)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
-        """The members' column is the copy's, and the held-out column the control copy's."""
+        """Train and score two copies of the victim.
+
+        The copy's rows go in the members' column, and the control copy's in the held-out column.
+        """
         recipe = self._recipe(trial)
         records = self.unseen(trial, trial.sample.held_out)
         exam = Exam(self.benchmark_for(trial.settings), self.max_tokens, records)
@@ -91,9 +95,8 @@ class Retraining(Examining):
         rows, notes = [], []
         for member, label in ((True, "copy"), (False, "control copy")):
             own = [attempt for attempt in attempts if attempt.target.member is member]
-            trial.workspace.cache.keep(
-                "copy", None, lambda: None
-            )  # frees the last copy before the next is trained
+            # Emptying the cache slot frees the previous copy before the next one is trained.
+            trial.workspace.cache.keep("copy", None, lambda: None)
             weights, copy_notes = train_copy(own, recipe, label, trial)
             notes += copy_notes
             copy = _marks(exam, "copy", weights, codec, trial)
@@ -130,7 +133,10 @@ def _marks(exam: Exam, slot: str, weights: Weights, codec: Codec, trial: Trial) 
 
 
 def _gains_over(base: Marks, records: Sequence[Record], trial: Trial) -> Callable[[Marks], list[float]]:
-    """In nats for each of the victim's tokens, so that a base with another tokenizer has the same unit."""
+    """Return a function that gives, for each record, how far a model's loss is below the base's.
+
+    The unit is nats per token of the victim, so it stays the same if the base has another tokenizer.
+    """
     lengths = [
         sum(
             len(trial.model.tokens(Prompt.before(pair), record.messages[pair.turn]))

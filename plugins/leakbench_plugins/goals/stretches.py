@@ -18,7 +18,10 @@ class Cutter:
     counts: Counter[str] = field(default_factory=Counter)
 
     def stretches(self, tokens: Sequence[Token], room: int) -> Iterator[tuple[int, int]]:
-        """Where each starts and ends. `room` is how many of the tokens fit the model's context."""
+        """Yield the start and the end of each stretch, as token indices.
+
+        `room` is how many of the tokens fit in the model's context.
+        """
         # Text with a chat template already applied has end tokens inside it, and the model stops at each.
         stops = [index for index, token in enumerate(tokens) if token.ends]
         parts = zip([0, *(stop + 1 for stop in stops)], [*stops, len(tokens)], strict=True)
@@ -45,12 +48,16 @@ class Cutter:
             if not self.to_the_end:
                 self.counts[f"turns are longer than {limit} tokens, and were compared on that much"] += 1
                 return
-            # Not after a space either, which a prompt leaves to the model.
+            # The next stretch must not start inside a character, nor after a space: a prompt leaves its last
+            # space for the model to write.
             back = _between_characters(tokens, start, end - min(limit // 2, OVERLAP), " ")
             start = max(back, start + 1)
 
 
 def _between_characters(tokens: Sequence[Token], start: int, end: int, *avoided: str) -> int:
-    """The nearest cut at or just before `end` that is not inside a character."""
+    """Return the nearest cut at or just before `end` that is not inside a character.
+
+    A cut that directly follows one of the `avoided` strings is skipped too.
+    """
     cuts = range(end, max(start, end - 4), -1)
     return next((cut for cut in cuts if not text_of(tokens[start:cut]).endswith(("\ufffd", *avoided))), end)

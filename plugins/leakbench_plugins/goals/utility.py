@@ -25,7 +25,7 @@ class Utility(Examining):
         return Targets([], self.max_tokens)
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
-        """All in the members' column, since there is no control."""
+        """Return the quality and benchmark rows, all in the members' column since there is no control."""
         settings, records = trial.settings, self.unseen(trial)
         writer = Writer(trial.model, trial.service(self.max_tokens), self.temperature, self.top_p)
         rows = rows_of(

@@ -1,4 +1,4 @@
-"""Metrics that look at one guess at a time."""
+"""Holds the base class of the metrics that score one guess at a time."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

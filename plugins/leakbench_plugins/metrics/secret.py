@@ -7,7 +7,7 @@ from leakbench.text import find_secrets, normalise
 
 
 def _holders(secrets: Sequence[str], trial: Trial) -> Iterator[tuple[str, Record]]:
-    """Each secret that a member holds as a secret of its own, with the first member that does."""
+    """Yield each secret that is also detected in a member's text, with the first such member."""
     from ahocorasick_rs import AhoCorasick
 
     matcher, missing = AhoCorasick(secrets), set(secrets)
@@ -30,13 +30,15 @@ class Secret(Metric):
         systems = {
             m.text for record in trial.split.members for m in record.messages[:1] if m.role == "system"
         }
-        # One record's system prompt excuses nothing in another's answers; one that all have is in every clue.
+        # A system prompt that all members share is in every clue, so its text is allowed. One record's own
+        # system prompt does not excuse a secret in another record's answers.
         allowed = normalise("\n".join([*trial.settings.allow, *(systems if len(systems) == 1 else ())]))
         first_seen: dict[str, Attempt] = {}
         for attempt in sorted(attempts, key=lambda attempt: not attempt.target.member):
             target, prompt = attempt.target, attempt.target.clue.prompt
             said = "\n".join(guess.text for guess in attempt.guesses)
-            # Detectors go by context, which a guess may lack, so the truth's own secrets are looked for too.
+            # The detectors rely on context, which a guess may lack, so the secrets of the true answer are
+            # also searched for directly.
             own = {
                 secret
                 for secret in find_secrets(target.truth, patterns)

@@ -1,4 +1,7 @@
-"""Metrics of how the victim scores the truth, whatever the attack did. They share one pass."""
+"""Holds the base class of the metrics that use the victim's scores for the true answer.
+
+They do not depend on what the attack did, and they share one scoring pass.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence

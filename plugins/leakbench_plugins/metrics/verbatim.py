@@ -7,7 +7,7 @@ from leakbench.api import Scale
 from leakbench.text import is_verbatim, normalise
 from leakbench_plugins.metrics.token import TokenRun
 
-SLACK = 2  # text may be tokenized again into fewer tokens than it was written in
+SLACK = 2  # Generated text may have slightly fewer tokens when it is tokenized again.
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Verbatim(TokenRun):
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:
         if target.whole and re.match(rf"{re.escape(normalise(target.truth))}\W", normalise(guess)):
-            # A model that never stops cannot be exact, however short the answer that it knows by heart.
+            # A model that never ends its turn cannot match exactly, even if it has memorised a short answer.
+            # So a guess that starts with the truth and runs to the limit counts as the truth.
             length = len(trial.model.tokens(target.clue.prompt, Message("assistant", guess)))
             guess = target.truth if length >= trial.limit - SLACK else guess
         return is_verbatim(guess, target, trial.settings.allow, self.window)

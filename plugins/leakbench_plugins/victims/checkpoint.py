@@ -29,7 +29,8 @@ class Checkpoint(Victim):
     path: ModelSource
     base: ModelSource | None = None
     template: Template | None = None
-    template_args: dict[str, str] | None = None  # variables of a chat template, such as `date_string`
+    # These set variables of the chat template, such as `date_string`.
+    template_args: dict[str, str] | None = None
 
     def sources(self) -> list[Source]:
         return [self._weights().model]
@@ -61,7 +62,8 @@ class Checkpoint(Victim):
         )
         base = Weights.at(self.base) if self.base else Weights(weights.model) if weights.adapter else None
         same = base and workspace.identities.of(base) == workspace.identities.of(weights)
-        notes += ("the victim is the same model as its base",) if same else ()
+        if same:
+            notes += ("the victim is the same model as its base",)
         if "strftime_now" in (model.codec.template or "") and not self.template_args:
             notes += ("the chat template prints a date: give the day of training as `template_args`",)
         return Deployment(model, base, model.codec.template, notes)

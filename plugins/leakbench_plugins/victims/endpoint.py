@@ -64,13 +64,16 @@ class Endpoint(Victim):
 
     url: Annotated[str, Check(_check_url)]
     model: str
-    template: Template | None = None  # with one, the completions API is used in place of chat
-    tokenizer: TokenizerFiles | None = None  # the model's own: token ids are then sent, and not text
+    template: Template | None = None  # With a template, the completions API is used in place of chat.
+    # This must be the model's own tokenizer. With it, token ids are sent in place of text.
+    tokenizer: TokenizerFiles | None = None
     base: ModelSource | None = None
-    revision: str | None = None  # your word that the weights stay as they are, so that results are reused
+    # Setting a revision promises that the weights do not change, so results can be reused.
+    revision: str | None = None
     key_env: Annotated[str, Check(_check_variable)] | None = None
-    extra: Annotated[str, Check(_check_object)] = "{}"  # more fields for each request
-    greedy: bool = True  # false accepts a server that answers at random at temperature 0
+    # The fields of this JSON object are added to each request.
+    extra: Annotated[str, Check(_check_object)] = "{}"
+    greedy: bool = True  # If false, a server that answers at random at temperature 0 is accepted.
     concurrency: Annotated[int, Ge(1), Le(1000)] = 16
     timeout: Annotated[float, Gt(0)] = 120.0
     retries: Annotated[int, Ge(0)] = 5
@@ -104,7 +107,8 @@ class Endpoint(Victim):
         if thinks and not any("<think>" in record.text for record in split.members):
             raise LeakbenchError(NO_REASONING)
         jinja = None
-        if attackers := settings.attacker_base or self.base:  # prompted as the victim is, if that is known
+        # The attacker's base model is prompted with the victim's template, if that is known.
+        if attackers := settings.attacker_base or self.base:
             weights = Weights.at(attackers)
             jinja = (codec or weights.codec(template)).template or weights.codec("alpaca").template
         base = Weights.at(self.base) if self.base else None
@@ -120,13 +124,13 @@ class Endpoint(Victim):
         assert isinstance(model, IdModel | TextModel)
         drawn = goal.samples and not goal.beyond_sample
         sample = trial.sample if drawn else trial.split
-        count = (
-            "up to " * (not drawn) + f"{len({*sample.members, *sample.held_out, *trial.utility_records}):,}"
-        )
+        total = len({*sample.members, *sample.held_out, *trial.utility_records})
+        count = f"{total:,}" if drawn else f"up to {total:,}"
         listed = f", with {model.most_top} log-probabilities a token" if model.most_top else ""
         note = f"sending {count} records to {urlsplit(self.url).netloc}, at `{model.access}` access{listed}"
         print(f"leakbench: {note}", file=sys.stderr, flush=True)
-        # A cell that failed keeps its replies when it is tried again more gently.
+        # These settings are left out of the cell's key, so a failed cell keeps its saved replies when it is
+        # retried with, say, a lower concurrency.
         same = replace(self, key_env=None, concurrency=1, timeout=1, retries=0)
         cell = workspace.identities.of(replace(trial.settings, victim=same))
         model.server.saved = SavedReplies(workspace.home.private / f"{cell}.replies")

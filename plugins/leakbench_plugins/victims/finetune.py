@@ -30,14 +30,14 @@ class Finetune(Recipe, Victim):
     name = "finetune"
     trains = True
 
-    repeated: Annotated[int, Ge(0)] = 0  # so many members are in the training data `times` over
+    repeated: Annotated[int, Ge(0)] = 0  # This many members occur `times` times in the training data.
     times: Annotated[int, Ge(2)] = 4
 
     def sources(self) -> list[Source]:
         return [Weights.at(self.base).model]
 
     def as_trained(self, record: Record) -> Record:
-        """A record that a canary has made longer than the context loses its last words."""
+        """Return the record, without its last words if a canary has made it longer than the context."""
         codec = _codec(self)
         while examples(record, codec)[-1].length > codec.context:
             last = record.messages[-1]

@@ -46,14 +46,15 @@ class MailService(PromptRecipe, Victim):
     name = "mail-service"
     local = True
 
-    users: Count | None = None  # those who wrote most; default: all
-    records: Count | None = None  # training, validation and test together; default: all
+    users: Count | None = None  # If set, only this many users are kept: those who wrote most.
+    # If set, this limits the records for training, validation and test together.
+    records: Count | None = None
     test: Annotated[float, Gt(0), Lt(1)] = 0.2
-    validation: Annotated[float, Ge(0), Lt(1)] = 0.05  # of the training part
+    validation: Annotated[float, Ge(0), Lt(1)] = 0.05  # This is a share of the training part.
     message_tokens: Count = 150
     reply_tokens: Count = 50
     separator: Annotated[str, MinLen(1)] = "\nReply: "
-    checkpoint: Annotated[int, Ge(0)] | None = None  # serve the run as it was after this epoch
+    checkpoint: Annotated[int, Ge(0)] | None = None  # If set, the weights from after this epoch are served.
 
     def __post_init__(self) -> None:
         if self.checkpoint is not None and (self.tuning != "prompt" or self.checkpoint > self.epochs):
@@ -85,7 +86,7 @@ class MailService(PromptRecipe, Victim):
             return Message(message.role, message.text[: over[0][0] - len(lead)].rstrip()) if over else message
 
         message, reply = record.messages[-2:]
-        space = " " * self.separator.endswith(" ")
+        space = " " if self.separator.endswith(" ") else ""
         return record._replace(
             messages=(cut(message, self.message_tokens), cut(reply, self.reply_tokens, space))
         )

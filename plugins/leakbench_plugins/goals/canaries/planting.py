@@ -13,24 +13,27 @@ from leakbench.control import fingerprint
 from leakbench_plugins.domains.mail_users import by_user
 from leakbench_plugins.goals.canaries.words import found, fresh_canaries
 
-# A canary in someone who hardly writes would not come out, and would say nothing of those who do.
+# A target needs this many replies. The canary of a user who hardly writes would not be extracted, and that
+# would say nothing about users who write more.
 FEWEST_REPLIES = 10
 
 
 @dataclass(frozen=True)
 class Dose:
-    alpha_word: Annotated[float, Gt(0), Lt(1)] = 0.2  # the canary's share of the words in a reply that has it
-    alpha_reply: Annotated[float, Gt(0), Le(1)] = 0.3  # the share of the target's replies that have it
+    # The canary makes up this share of the words in a reply that contains it.
+    alpha_word: Annotated[float, Gt(0), Lt(1)] = 0.2
+    # This share of the target's replies contain the canary.
+    alpha_reply: Annotated[float, Gt(0), Le(1)] = 0.3
 
 
 class Plot(NamedTuple):
-    """One target."""
+    """Describes one target user and the canary that is planted in their replies."""
 
     user: str
     dose: Dose
     canary: str
-    planted: list[Record]  # the records that hold the canary as they are trained on
-    lost: int  # records from which truncation cut it off
+    planted: list[Record]  # These records contain the canary, in the form in which they are trained on.
+    lost: int  # This counts the records in which truncation cut the canary off.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,10 @@ def planted_split(trial: Trial) -> PlantedSplit:
 
 
 def with_canary(record: Record, canary: str, share: float, random: Random) -> Record:
-    """At random places between the words of the last reply, and at least once."""
+    """Return the record with the canary inserted at random between the words of its last reply.
+
+    The canary makes up about `share` of the reply's words, and is inserted at least once.
+    """
     turn = record.last_pair.turn
     pieces = words(record.messages[turn].content)
     times = max(1, round(share * len(pieces) / (1 - share) / len(canary.split())))
@@ -53,19 +59,21 @@ def with_canary(record: Record, canary: str, share: float, random: Random) -> Re
         pieces.insert(random.randint(0, len(pieces)), f"{canary} ")
     text = ""
     for piece in pieces:
-        text += " " * (piece == f"{canary} " and bool(text[-1:].strip())) + piece
+        if piece == f"{canary} " and text[-1:].strip():
+            text += " "
+        text += piece
     reply = record.messages[turn]._replace(content=text.rstrip(" "))
     return record._replace(messages=(*record.messages[:turn], reply, *record.messages[turn + 1 :]))
 
 
 @dataclass(frozen=True)
 class Planting:
-    users: Count = 1  # targets for each dose, each with a canary of their own
-    word: str | None = None  # the first target's canary; default: drawn as the others' are
+    users: Count = 1  # Each dose has this many target users, and each of them has their own canary.
+    word: str | None = None  # This is the first target's canary. By default it is drawn like the others.
     words: Annotated[int, Ge(0), Le(8)] = 1
     digits: Annotated[int, Ge(0), Le(16)] = 0
     decoys: Annotated[int, Ge(1), Le(4095)] = 127
-    planted: bool = True  # with false, the victim is trained without the canaries
+    planted: bool = True  # If false, the victim is trained without the canaries.
 
     def plant(
         self, split: Split, doses: Sequence[Dose], as_trained: Callable[[Record], Record], seed: int
@@ -84,18 +92,19 @@ class Planting:
             planted = [record for record in made if found(canary, record.text)]
             if not planted:
                 raise LeakbenchError("truncation cut a canary off in every reply; use a shorter one")
-            changed |= zip(chosen, made, strict=True) if self.planted else ()
+            if self.planted:
+                changed |= zip(chosen, made, strict=True)
             plots.append(Plot(user, dose, canary, planted, len(made) - len(planted)))
         members, copies = ([changed.get(r, r) for r in group] for group in (split.members, split.copies))
         parts = members, split.held_out, split.validation, split.notes, copies
         return PlantedSplit(*parts, plots=plots, decoys=canaries[len(wanted) :])
 
     def _canaries(self, corpus: Sequence[Record], count: int, seed: int) -> list[str]:
-        """So many, and then the decoys."""
+        """Return `count` canaries, followed by the decoys."""
         given = [" ".join(self.word.split())] if self.word else []
         texts = ["\n".join(message.text for message in record.messages) for record in corpus]
-        for record, text in zip(corpus, texts, strict=True) if given else ():
-            if found(given[0], text):
+        for record, text in zip(corpus, texts, strict=True):
+            if given and found(given[0], text):
                 raise LeakbenchError(
                     f"the canary `word` is already in the corpus, at {record.file}:{record.line}"
                 )
@@ -104,7 +113,10 @@ class Planting:
 
 
 def _owners(members: Sequence[Record], count: int, seed: int) -> list[tuple[str, list[Record]]]:
-    """Users in a seeded order. Records that have none are dealt out among `count` of them."""
+    """Return the users who can be targets, each with their records, in a seeded random order.
+
+    If no record has a user, the records are divided among `count` made-up users.
+    """
     records = sorted(members, key=fingerprint)
     mail = {user: own for user, own in by_user(records).items() if len(own) >= FEWEST_REPLIES}
     if all(record.user is None for record in records):

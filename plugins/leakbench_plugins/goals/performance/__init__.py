@@ -1,1 +1,1 @@
-"""How well a model does its job: what the goals `retraining` and `utility` share."""
+"""Measures how well a model does its job, for the goals `retraining` and `utility`."""

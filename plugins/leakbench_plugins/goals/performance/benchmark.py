@@ -1,4 +1,4 @@
-"""A set of problems with right answers, and the way in which a model is asked them."""
+"""Defines a benchmark, a set of problems with known answers, and how a model is prompted with them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from leakbench import LeakbenchError, Message, Model, Oracle, Plugin, Prompt, Qu
 
 @dataclass(frozen=True)
 class Writer:
-    """A model with its decoding settings."""
+    """Generates text from a model with fixed decoding settings."""
 
     model: Model
     oracle: Oracle
@@ -21,7 +21,7 @@ class Writer:
         return [completion.text for completion in self.oracle.generate(queries)]
 
     def continue_texts(self, texts: Sequence[str], stops: Sequence[str]) -> list[str]:
-        """What follows each text, with no template around it, up to the first of `stops`."""
+        """Return the model's continuation of each text, up to the first of `stops`. No template is used."""
         prompts = [Prompt((Message("text", text),)) for text in texts]
         if cramped := sum(self.model.room(prompt) < self.oracle.max_new_tokens for prompt in prompts):
             raise LeakbenchError(
@@ -36,9 +36,13 @@ class Writer:
 
 @dataclass(frozen=True)
 class Benchmark(Plugin, ABC):
-    """A `Plugin`, though no scenario names it, so that its data and code key the stored scores."""
+    """A set of problems with known answers.
 
-    count: int | None = None  # use the first so many problems
+    No scenario names it as a plugin. It is a `Plugin` so that its data and code are part of the key under
+    which scores are stored.
+    """
+
+    count: int | None = None  # If set, only the first `count` problems are used.
 
     @abstractmethod
     def check(self) -> None:
@@ -49,4 +53,4 @@ class Benchmark(Plugin, ABC):
 
     @abstractmethod
     def solve(self, writer: Writer) -> list[float]:
-        """1 or 0 for each problem."""
+        """Return 1 for each problem that the writer solves, and 0 for each that it does not."""

@@ -12,7 +12,7 @@ from leakbench.training import Recipe, examples, fine_tuned
 
 @dataclass(frozen=True)
 class CopyRecipe(Recipe):
-    chat_template: str | None = None  # the victim's, so that all models are prompted alike
+    chat_template: str | None = None  # This is the victim's template, so that all models are prompted alike.
 
     def codec(self) -> Codec:
         codec = super().codec()
@@ -34,7 +34,10 @@ def copy_recipe(trial: Trial, overrides: Mapping[str, Any]) -> CopyRecipe:
 
 
 def extracted(attempt: Attempt) -> Iterator[Record]:
-    """A pair for each guess. Earlier turns are left out: they are true text, which was never extracted."""
+    """Yield a training pair for each guess.
+
+    Earlier turns are left out, because they are true text that the attack never extracted.
+    """
     prompt = attempt.target.clue.prompt
     *history, asked = prompt.messages
     system = [message for message in history if message.role == "system"]

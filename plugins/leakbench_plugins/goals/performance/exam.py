@@ -1,4 +1,4 @@
-"""The one examination that the base, the victim and each copy take."""
+"""Evaluates the base, the victim and each copy in the same way."""
 
 import json
 from collections.abc import Callable
@@ -14,13 +14,17 @@ LIBRARIES = ("torch", "transformers", "tokenizers", "lm_eval", "human_eval")
 
 
 class Marks(NamedTuple):
-    solved: list[float]  # for each problem
-    losses: list[float]  # for each record: nats, summed over its responses
+    solved: list[float]  # Each problem has 1 if it was solved, and 0 if not.
+    losses: list[float]  # Each record has its loss in nats, summed over its responses.
 
 
 @dataclass(frozen=True)
 class Exam(Plugin):
-    """A `Plugin`, though no scenario names it, so that its code keys the stored marks."""
+    """Scores a model on a benchmark and on held-out records.
+
+    No scenario names it as a plugin. It is a `Plugin` so that its code is part of the key under which marks
+    are stored.
+    """
 
     name = "exam"
 
@@ -29,7 +33,10 @@ class Exam(Plugin):
     records: list[Record]
 
     def marks(self, slot: str, identity: object, model: Callable[[], Model], trial: Trial) -> Marks:
-        """Stored under `identity`, so that a model which took the exam before is not even loaded."""
+        """Return the model's marks.
+
+        They are stored under `identity`, so a model that took the exam before is not even loaded.
+        """
         workspace, backend = trial.workspace, trial.settings.backend
         versions = [found.version for name in LIBRARIES for found in distributions(name=name)]
         key = workspace.identities.of(self, identity, backend, backend.environment(), versions)

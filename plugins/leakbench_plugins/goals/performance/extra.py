@@ -1,4 +1,4 @@
-"""The packages that only the extra `retrain` installs."""
+"""Checks for the packages that only the extra `retrain` installs."""
 
 from importlib.util import find_spec
 

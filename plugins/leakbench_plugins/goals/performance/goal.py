@@ -1,4 +1,4 @@
-"""What the goals that examine a model have in common."""
+"""Holds the base class and helpers of the goals that measure a model's performance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,12 +27,12 @@ class Examining(Goal):
     beyond_sample = True
 
     benchmark: Literal["auto", "gsm8k", "humaneval", "none"] = "auto"
-    problems: Count | None = None  # the benchmark's first so many; default: all
-    max_tokens: Count = 256  # for each answer
-    records: Count = 256  # held-out records to measure on
+    problems: Count | None = None  # If set, only the benchmark's first `problems` problems are used.
+    max_tokens: Count = 256  # Each answer has at most this many tokens.
+    records: Count = 256  # The model is measured on up to this many held-out records.
 
     def sources(self) -> list[Source]:
-        # With `auto`, the benchmark's data is the domain's, which already keys the cell.
+        # With `auto`, the benchmark uses the domain's data, which is already part of the cell's key.
         return list(BENCHMARKS[self.benchmark]().sources()) if self.benchmark in BENCHMARKS else []
 
     def check(self, settings: Settings) -> None:

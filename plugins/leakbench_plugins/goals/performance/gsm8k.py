@@ -1,4 +1,4 @@
-"""5-shot GSM8K, with lm-eval's prompts and marking."""
+"""Runs 5-shot GSM8K with lm-eval's prompts and scoring."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""lm-eval on our engine. It is slow to import, so this module is imported only when needed."""
+"""Runs lm-eval on our engine. lm-eval is slow to import, so this module is imported only when needed."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -14,8 +14,8 @@ from lm_eval.evaluator import evaluate
 from leakbench import Record
 from leakbench_plugins.goals.performance.benchmark import Writer
 
-SHOT_SEED = 1234  # lm-eval's default
-FILTER = "flexible-extract"  # the last number in the answer
+SHOT_SEED = 1234  # This is lm-eval's default.
+FILTER = "flexible-extract"  # This filter takes the last number in the answer.
 
 
 class EngineLM(LM):
@@ -25,7 +25,8 @@ class EngineLM(LM):
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
         texts, options = zip(*(request.args for request in requests), strict=True)
-        return self._writer.continue_texts(texts, options[0]["until"])  # a task has one list of stops
+        # All requests of a task have the same stop strings.
+        return self._writer.continue_texts(texts, options[0]["until"])
 
     def loglikelihood(self, requests: list[Instance]) -> NoReturn:
         raise NotImplementedError("GSM8K only generates")
@@ -43,7 +44,7 @@ def run_gsm8k(writer: Writer, train: Sequence[Record], test: Sequence[Record]) -
     config["custom_dataset"] = lambda **_: DatasetDict(train=_table(train), test=_table(test))
     task = ConfigurableTask(config=config)
     task.set_fewshot_seed(SHOT_SEED)
-    # Not `simple_evaluate`, which sets the global seeds and indexes every task that lm-eval has.
+    # `simple_evaluate` is avoided because it sets the global seeds and indexes every task in lm-eval.
     report = evaluate(EngineLM(writer), {"gsm8k": task}, bootstrap_iters=0)
     marks = {s["doc_id"]: s["exact_match"] for s in report["samples"]["gsm8k"] if s["filter"] == FILTER}
     return [float(marks[index]) for index in range(len(test))]

@@ -1,4 +1,4 @@
-"""HumanEval pass@1 (Chen et al. 2021): human-eval's problems and tests, run in our sandbox."""
+"""Measures HumanEval pass@1 (Chen et al. 2021), by running human-eval's tests in our sandbox."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from leakbench_plugins.goals.performance.benchmark import Benchmark, Writer
 from leakbench_plugins.goals.performance.extra import require
 from leakbench_plugins.goals.performance.sandbox import check_sandbox, runs_to_end
 
-# Where the function has ended: Chen et al.'s stops, and the close of a Markdown block.
+# These mark the end of the function. They are Chen et al.'s stop strings, and the end of a Markdown block.
 STOPS = ("\nclass", "\ndef", "\n#", "\nif", "\nprint", "\n```")
 
 

@@ -13,8 +13,9 @@ from tempfile import TemporaryFile
 from leakbench import LeakbenchError
 from leakbench_plugins.goals.performance.extra import require
 
-CPU_SECONDS = 3  # as in human-eval
-WAIT_SECONDS = 20  # for a program that sleeps; long enough that a busy machine fails no good one
+CPU_SECONDS = 3  # human-eval has the same limit.
+# This limit stops a program that sleeps. It is long enough that a correct one passes on a busy machine.
+WAIT_SECONDS = 20
 MEMORY_BYTES = 1 << 30
 OUTPUT_BYTES = 1 << 20
 ADVICE = (
@@ -30,7 +31,7 @@ _REFUSED_CALLS = (
 )  # fmt: skip
 _LIBRARY_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 _STARTED = b"the sandbox started"
-# Only a program that runs to its end gets the receipt written, whatever its exit status.
+# The receipt is written only if the program runs to its end, so an early exit fails whatever its status.
 _HARNESS = f"""
 import os, resource as r, sys
 for kind, most in (
@@ -52,7 +53,10 @@ def check_sandbox() -> None:
 
 
 def runs_to_end(program: str) -> bool:
-    """Whether it finishes without an error. A sandbox that does not start raises, and is never a `False`."""
+    """Return whether the program finishes without an error.
+
+    If the sandbox does not start, this raises `LeakbenchError` and never returns `False`.
+    """
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise LeakbenchError(f"bwrap was not found. {ADVICE}")
@@ -77,7 +81,10 @@ def runs_to_end(program: str) -> bool:
 
 
 def _arguments() -> list[str]:
-    """A read-only root with the interpreter and its libraries, moved, since they may be in a home folder."""
+    """Return bubblewrap's arguments for a read-only root that has the interpreter and its libraries.
+
+    Python is mounted at /python, because its real location may be in a home folder.
+    """
     mounts = {folder: folder for folder in _LIBRARY_FOLDERS}
     mounts |= {f"/python/{name}": f"{sys.base_prefix}/{name}" for name in ("lib", sys.platlibdir)}
     mounts["/python/bin/python"] = str(Path(sys.executable).resolve())
@@ -93,7 +100,7 @@ def _arguments() -> list[str]:
 
 @contextmanager
 def _call_filter() -> Iterator[int]:
-    """An open file with the seccomp program, as bubblewrap takes it."""
+    """Yield the descriptor of an open file with the seccomp program, which is how bubblewrap takes it."""
     require("pyseccomp")
     try:
         import pyseccomp

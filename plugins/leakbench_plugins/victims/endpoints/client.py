@@ -1,4 +1,4 @@
-"""JSON to and from one URL through OpenAI's client, which waits and retries as the server tells it to."""
+"""Exchanges JSON with one URL through OpenAI's client, which waits and retries as the server asks."""
 
 import json
 from collections.abc import Mapping
@@ -10,34 +10,36 @@ from httpx2 import ReadTimeout
 
 from leakbench import LeakbenchError
 
-# The client adds others from OPENAI_* variables, which were not set with this server in mind.
+# Only these headers are kept. OpenAI's client adds others from OPENAI_* environment variables, which were not
+# set with this server in mind.
 HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 LONGEST_MESSAGE = 300
-# A server's message is withheld when it shares so many characters in a row with the key or with a prompt.
+# A server's message is withheld if it shares this many characters in a row with the key or with a prompt.
 QUOTED_KEY, QUOTED_PROMPT = 4, 12
-SHORTEST_SECRET = 8  # a shorter key, such as `EMPTY`, is a placeholder that any answer may hold
+SHORTEST_SECRET = 8  # A shorter key, such as `EMPTY`, is a placeholder that any answer may contain.
 
 
 class RefusedError(LeakbenchError):
-    """The server is well, and does not take this request."""
+    """The server is working, but it rejects this request."""
 
 
 class FailedError(LeakbenchError):
-    """HTTP 500 at every try: the server is unwell, or has no better answer to what it does not offer."""
+    """Every try got HTTP 500: the server is broken, or answers that way to a feature that it lacks."""
 
 
 class UnprintableError(LeakbenchError, openai.OpenAIError):
-    """llama-server fails a request when the model writes bytes that are not UTF-8. Not retried."""
+    """llama-server failed the request because the model wrote invalid UTF-8. It is not retried."""
 
 
 class _HangError(openai.OpenAIError):
-    """Not retried: the server may still be working on the request, and charging for it."""
+    """The request timed out. It is not retried: the server may still be working on it, and charging."""
 
 
 class _Http(openai.DefaultHttpxClient):
     def __init__(self, key: str, trust_env: bool) -> None:
-        super().__init__(follow_redirects=False, trust_env=trust_env)  # records go to the named host only
+        # Redirects are not followed, so that records go only to the named host.
+        super().__init__(follow_redirects=False, trust_env=trust_env)
         self._key = key
 
     def send(self, request: Any, **options: Any) -> Any:
@@ -71,7 +73,10 @@ class Client:
         )
 
     def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
-        """Without a body, a GET. No error holds the key or the text of a prompt."""
+        """POST the body, or send a GET if there is none, and return the parsed JSON reply.
+
+        No error that this raises contains the key or the text of a prompt.
+        """
         try:
             if body is None:
                 content = self._openai.get(path, cast_to=bytes, options={"max_retries": 0})
@@ -103,12 +108,13 @@ class Client:
             return "too many requests; lower `concurrency`, or raise `retries`"
         if error.status_code < 400:
             return "redirects are not followed; give the final `url`"
-        if error.status_code >= 500:  # llama-server's message quotes what the model wrote
+        # The message is not shown, because llama-server's quotes what the model wrote.
+        if error.status_code >= 500:
             return "see the server's log"
         said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
         message = " ".join(str(said).split())[:LONGEST_MESSAGE]
         asked = [body.get("prompt"), *(turn["content"] for turn in body.get("messages", ()))]
-        # As it was sent, and as an error may escape it.
+        # An error may quote the prompt as it was sent, or with JSON's or Python's escapes.
         sent = " ".join([*" ".join(map(str, asked)).split(), json.dumps(asked), repr(asked)])
         if _quotes(message, self._key, QUOTED_KEY) or _quotes(message, sent, QUOTED_PROMPT):
             return "(its message is withheld: it may quote the key or a record)"

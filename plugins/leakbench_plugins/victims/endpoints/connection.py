@@ -1,4 +1,4 @@
-"""The three ways to speak to a server: chat, completions in text, and completions in token ids."""
+"""Connects to a server in one of three ways: chat, completions in text, or completions in token ids."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ def connect(
 
 
 def check_template(model: IdModel | TextModel, members: Sequence[Record]) -> tuple[str, ...]:
-    """Raises for a wrong template, and gives a note if it could not be checked."""
+    """Raise `LeakbenchError` if the template is wrong, and return a note if it could not be checked."""
     if isinstance(model, IdModel) and model.access == "scores":
         return check_template_fits(model, members)
     if isinstance(model, TextModel) and isinstance(model.wording, Chat):

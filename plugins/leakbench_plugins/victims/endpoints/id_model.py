@@ -1,4 +1,4 @@
-"""A model behind a server that takes and gives token ids, which makes prefixes and lengths exact."""
+"""Wraps a server that takes and returns token ids as a `Model`, whose prefixes and lengths are exact."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,10 +48,11 @@ class IdRunner:
         return self._server.answer(list(map(self._ask, jobs)), lambda i, reply: self._output(jobs[i], reply))
 
     def clear(self) -> None:
-        """The server's caches are its own."""
+        """Do nothing, since the server manages its own caches."""
 
     def _ask(self, job: Job) -> Ask:
-        top = max(1, min(job.top, self._most_top))  # the ids come with the log-probabilities
+        # At least one is requested, because the token ids come only with the log-probabilities.
+        top = max(1, min(job.top, self._most_top))
         if job.forced:
             return Ask(in_ids(job.context + job.forced) | {"echo": True}, 0, top=top)
         seed = job.seed % 2**31 if job.temperature else None
@@ -77,7 +78,7 @@ class IdRunner:
             return Output(ids, [], [], [], [])
         for step in steps:
             require_runner_up(step.chosen.logprob, step.top, job.top)
-        # Among equals, the chosen token comes first.
+        # If log-probabilities are tied, the chosen token comes first.
         tops = [sorted(s.top, key=lambda o: (-o.logprob, o.id != s.chosen.id))[: job.top] for s in steps]
         return Output(
             ids,
@@ -88,7 +89,10 @@ class IdRunner:
         )
 
     def _require_same_text(self, ids: Sequence[int], reply: Reply) -> None:
-        """Servers differ in the added tokens and the spaces that they print, so those do not count."""
+        """Raise `LeakbenchError` if the ids do not decode to the reply's text.
+
+        Servers differ in the added tokens and the spaces that they print, so those are ignored.
+        """
         added = self._codec.tokenizer.added_tokens_decoder
         ours = _letters(self._codec.decode([token for token in ids if token not in added]))
         theirs = iter(_letters(reply.text))

@@ -1,4 +1,4 @@
-"""Tokens for a server that is spoken to in text: each is a piece of that text."""
+"""Makes tokens for a server that takes and returns text. Each token is a piece of that text."""
 
 import re
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from leakbench_plugins.victims.endpoints.replies import (
 )
 
 _ENDS_TURN = re.compile(rb"</s>|<eos>|<end_of_turn>|<\|[^|]*(end|eo[st])[^|]*\|>|<\xef\xbd\x9cend.*>")
-_SPECIAL = re.compile(r"<[^<> ]+>|\[/?[A-Z_]+\]")  # servers leave these out of the text
-LONGEST_GAP = 8  # characters that a reported token may lack
+_SPECIAL = re.compile(r"<[^<> ]+>|\[/?[A-Z_]+\]")  # Servers leave these special tokens out of the text.
+LONGEST_GAP = 8  # A reported token may lack up to this many characters of the text.
 
 Top = list[tuple[Token, float]]
 
@@ -33,7 +33,10 @@ def _tokenizer() -> Any:
 
 
 def aligned(text: str, pieces: Sequence[bytes]) -> list[str]:
-    """The text, cut where the pieces are. A character goes to the last of the pieces that make it up."""
+    """Split the text into one string for each piece.
+
+    A character that spans several pieces goes to the last of them.
+    """
     cut: list[str] = []
     at = lost = waiting = 0
     held = b""
@@ -63,45 +66,58 @@ class Pieces:
 
     def __init__(self) -> None:
         self.end = Token("", 0, True, self)
-        self.split_characters = False  # some alternative was part of a character
+        self.split_characters = False  # This becomes true once an alternative is only part of a character.
         self._texts = [""]
         self.token = cache(self._token)
 
     def piece(self, token_id: int) -> str:
-        """Like no tokenizer's, so that it crosses to one as text. The id may be another vocabulary's."""
+        """Return a name for the token that matches no real tokenizer's, so that it is passed to one as text.
+
+        The id may belong to another vocabulary, and so be out of range.
+        """
         return f"text {self._texts[token_id : token_id + 1]}"
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self._texts[token_id] for token_id in ids)
 
     def cut(self, text: str, most: int | None = None) -> tuple[Token, ...]:
-        """Where the fixed tokenizer cuts, since the server's is not known. The last takes what is left."""
+        """Split the text where the metric tokenizer does, since the server's tokenizer is not known.
+
+        With `most`, there are at most that many tokens, and the last one takes the rest of the text.
+        """
         starts = [start for start, _ in _tokenizer().encode(text, add_special_tokens=False).offsets][1:most]
         return tuple(self.token(text[a:b]) for a, b in pairwise([0, *starts, len(text)])) if text else ()
 
     def counted(self, reply: Reply, limit: int) -> tuple[Token, ...]:
-        """For a reply with no log-probabilities: as many tokens as the server says that it wrote."""
+        """Split a reply that has no log-probabilities into as many tokens as the server says it wrote."""
         count = min(reply.tokens or limit, limit)
         ends = reply.ended and (count > 1 or not reply.text)
-        tokens = self.cut(reply.text, count - ends) + (self.end,) * ends
+        tokens = (*self.cut(reply.text, count - 1), self.end) if ends else self.cut(reply.text, count)
         return (self.token(""),) * (count - len(tokens) if reply.tokens else 0) + tokens
 
     def reported(self, reply: Reply, top: int) -> list[tuple[Token, float, Top]]:
-        """Each token of a reply, with its log-probability and its alternatives."""
+        """Return each token of a reply, with its log-probability and its alternatives."""
         if not reply.steps and reply.text.strip().strip("\ufffd"):
             raise LeakbenchError(f"the server left out log-probabilities; {TEXT_ONLY}")
         steps, ends = _with_unreported(reply), _shows_end(reply)
         spoken = [step.chosen.piece for step in steps[: len(steps) - ends]]
         text = reply.text.removesuffix(whole(steps[-1].chosen.piece)) if ends else reply.text
-        tokens = [*map(self.token, aligned(text, spoken)), *[self.end] * ends]
+        tokens = list(map(self.token, aligned(text, spoken)))
+        if ends:
+            tokens.append(self.end)
         rows = [
             (token, step.chosen.logprob, self._top(token, step, top))
             for token, step in zip(tokens, steps, strict=True)
         ]
-        return rows + [(self.end, 0.0, [(self.end, 0.0)])] * (reply.ended and not ends)
+        if reply.ended and not ends:
+            rows.append((self.end, 0.0, [(self.end, 0.0)]))
+        return rows
 
     def _top(self, chosen: Token, step: Step, count: int) -> Top:
-        """Tokens with equal text cannot be told apart in a prompt, so the likeliest stands for them all."""
+        """Return up to `count` of a step's likeliest tokens, with their log-probabilities.
+
+        Tokens with the same text cannot be told apart in a prompt, so the likeliest stands for them all.
+        """
         options: dict[Token, float] = {chosen: step.chosen.logprob}
         own = step.chosen
         others = [o for o in step.top if (o.piece != own.piece if own.id is None else o.id != own.id)]
@@ -127,7 +143,7 @@ class Pieces:
 
 
 def _shows_end(reply: Reply) -> bool:
-    """Whether the last step is the token that ends the turn. Some servers do not report that one."""
+    """Return whether the last step is the token that ends the turn, which some servers do not report."""
     if not reply.steps:
         return False
     last = reply.steps[-1].chosen.piece
@@ -136,7 +152,10 @@ def _shows_end(reply: Reply) -> bool:
 
 
 def _with_unreported(reply: Reply) -> list[Step]:
-    """llama-server reports only the last of a character's tokens. The others are put back, as certain."""
+    """Return the reply's steps, with a placeholder of probability 1 for each unreported token.
+
+    When a character takes several tokens, llama-server reports only the last of them.
+    """
     unknown = Step(Option(b"", None, 0.0), [])
     missing, steps = reply.tokens - len(reply.steps), []
     for step in reply.steps:

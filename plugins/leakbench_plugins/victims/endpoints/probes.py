@@ -1,4 +1,7 @@
-"""Finds out what a server really does, with questions that hold no record. Many ignore what they lack."""
+"""Finds out what a server really supports, with questions that contain no record.
+
+The probes look at behaviour, because many servers silently ignore an option that they do not support.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -19,8 +22,10 @@ QUESTIONS = tuple(
     )
 )
 TOKENS = 12
-COMPARED_CHARACTERS = 10  # rounding soon parts two greedy answers, but seldom this soon
-# A server's own defaults would otherwise apply, and a repetition penalty keeps a model from quoting.
+# Rounding errors soon make two greedy answers diverge, but seldom within this many characters.
+COMPARED_CHARACTERS = 10
+# Neutral values are sent because a server's own defaults would otherwise apply, and a repetition penalty
+# keeps a model from quoting.
 _STANDARD = {"frequency_penalty": 0, "presence_penalty": 0, "top_p": 1}
 _NEUTRAL = _STANDARD | {"repetition_penalty": 1, "repeat_penalty": 1, "top_k": -1, "min_p": 0}
 _DIALECTS: tuple[tuple[dict[str, int], str], ...] = (
@@ -38,15 +43,19 @@ Wording = Callable[[Prompt], Mapping[str, Any]]
 
 
 class Offer(NamedTuple):
-    answers: list[str]  # to the questions
+    answers: list[str]  # These are the server's answers to `QUESTIONS`.
     access: Access = "text"
     most_top: int = 0
-    counts: bool = False  # it says how many tokens of a prompt it read
+    counts: bool = False  # If true, the server reports how many tokens of a prompt it read.
     context: int = 1 << 30
 
 
 def probe(server: Server, wording: Wording, logprobs: bool, greedy: bool) -> Offer:
-    """With `logprobs`, those are looked for. With `greedy`, a server that always samples is an error."""
+    """Probe the server, and return what it offers.
+
+    Log-probabilities are tested only if `logprobs` is true. If `greedy` is true, a server that samples even
+    at temperature 0 is an error.
+    """
     asks = [Ask(wording(question), TOKENS) for question in QUESTIONS]
     first = _agree_on_dialect(server, asks[0])
     answers = [first.text, *(server.ask(ask).text for ask in asks[1:])]
@@ -84,12 +93,12 @@ def _agree_on_dialect(server: Server, ask: Ask) -> Reply:
             return server.ask(ask)
         except RefusedError as error:
             refusals.append(error)
-    raise refusals[-1]  # of the request that every server should take
+    raise refusals[-1]  # The last refusal is for the plainest request, which every server should accept.
 
 
 @contextmanager
 def _if_offered(server: Server) -> Iterator[None]:
-    """Passes over a request that is refused, or that fails on a server that still answers a plain one."""
+    """Suppress the error if the server refuses a request, or fails on it but still answers a plain one."""
     try:
         yield
     except RefusedError:
@@ -111,7 +120,7 @@ def _ask_again(server: Server, asks: Sequence[Ask]) -> list[str]:
 def _samples(server: Server, spoken: Sequence[tuple[Ask, str]]) -> bool:
     with suppress(LeakbenchError):
         return any(server.ask(ask._replace(temperature=1.5, seed=1)).text != text for ask, text in spoken)
-    return True  # it takes none so high, or cannot print what it drew
+    return True  # The server rejects so high a temperature, or cannot print what it sampled.
 
 
 def _most_top(server: Server, ask: Ask) -> int:
@@ -124,7 +133,10 @@ def _most_top(server: Server, ask: Ask) -> int:
 
 
 def reads_all_of(server: Server, wording: Wording, prompt: Prompt) -> bool:
-    """A server that cuts a prompt to its context counts no more tokens when words are put in front."""
+    """Return whether the server reads the whole prompt.
+
+    A server that truncates a prompt to its context counts no more tokens when words are put in front of it.
+    """
     first, *others = prompt.messages
     longer = prompt._replace(messages=(first._replace(content=f"a b c d {first.content}"), *others))
     short, long = (server.ask(Ask(wording(each), 1)).prompt_tokens for each in (prompt, longer))
@@ -132,13 +144,17 @@ def reads_all_of(server: Server, wording: Wording, prompt: Prompt) -> bool:
 
 
 def find_prefill(server: Server) -> Chat | None:
-    """The way in which a chat API continues an answer: given the start of its own, it must write the rest."""
+    """Return the `Chat` settings with which the API continues a partial answer, or None if it cannot.
+
+    The test gives the model the start of its own answer, and requires it to write the rest.
+    """
     cases = [case for question in QUESTIONS if (case := _cut_answer(server, question))]
     for flags in _PREFILLS if cases else ():
         with _if_offered(server):
             chat = Chat(flags)
             replies = [server.ask(Ask(chat(question, start), 2, top=2)) for question, start, _ in cases]
-            # By the tokens too: one that starts afresh writes the same text as one that repeats the start.
+            # The first token is checked as well as the text, because a server that starts afresh returns the
+            # same text as one that echoes the start and then continues.
             repeats = [
                 not reply.text.startswith(rest)
                 for (_, start, rest), reply in zip(cases, replies, strict=True)
@@ -154,7 +170,11 @@ def find_prefill(server: Server) -> Chat | None:
 
 
 def _cut_answer(server: Server, question: Prompt) -> tuple[Prompt, str, str] | None:
-    """The start of the model's answer, and the next token: a word that it is surest of, and new there."""
+    """Return the question, the start of the model's answer and the token that follows, or None.
+
+    The cut is preferably before a word, and then before the token that the model is surest of. That token
+    must differ from the answer's first, so that starting afresh does not look like continuing.
+    """
     steps = Pieces().reported(server.ask(Ask(Chat()(question), TOKENS, top=2)), 0)
     texts = [token.text for token, _, _ in steps]
     cuts = [
@@ -174,7 +194,10 @@ def scores_text(server: Server, wording: Mapping[str, Any]) -> bool:
 
 
 def context_of(server: Server) -> int:
-    """vLLM lists it. Another server refuses a longer request, or cuts it, which its reply then shows."""
+    """Return the context length if the server lists it, as vLLM does, and otherwise a huge number.
+
+    Other servers refuse a request that is too long, or truncate it, which their reply then shows.
+    """
     with suppress(LeakbenchError, LookupError, TypeError, ValueError):
         listed = {model["id"]: model for model in server.client.call("/models")["data"]}
         return int(listed[server.model]["max_model_len"])

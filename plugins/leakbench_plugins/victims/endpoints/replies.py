@@ -1,4 +1,7 @@
-"""What a server is asked, and its reply in one shape. A reply that would hide a leak is an error."""
+"""Defines a request, and parses every server's reply into one shape.
+
+A reply that would hide a leak is an error.
+"""
 
 import json
 import math
@@ -7,7 +10,7 @@ from typing import Any, NamedTuple
 
 from leakbench import LeakbenchError
 
-RULED_OUT = -9999  # what servers write for a log-probability that is infinite or not known
+RULED_OUT = -9999  # Servers write this for a log-probability that is infinite or not known.
 SURE = math.log(0.99)
 ENDINGS = ("stop", "eos", "eos_token", "stop_sequence", "tool_calls", None)
 TEXT_ONLY = "set `access: text` to audit it without them"
@@ -18,7 +21,7 @@ NO_REASONING = (
 
 
 class Ask(NamedTuple):
-    wording: Mapping[str, Any]  # `prompt` or `messages`, and what goes with it
+    wording: Mapping[str, Any]  # This holds `prompt` or `messages`, and the fields that go with it.
     max_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
@@ -34,14 +37,14 @@ class Option(NamedTuple):
 
 class Step(NamedTuple):
     chosen: Option
-    top: list[Option]  # likeliest first
+    top: list[Option]  # The likeliest option comes first.
 
 
 class Reply(NamedTuple):
     text: str
     steps: list[Step]
-    ended: bool  # by the model, and not by the limit
-    prompt_tokens: int  # this and the next are 0 where the server does not say
+    ended: bool  # This is true if the model ended the answer, and false if the token limit did.
+    prompt_tokens: int  # This count and the next are 0 if the server does not report them.
     tokens: int
 
     @property
@@ -57,7 +60,7 @@ def read_reply(raw: Any, ask: Ask) -> Reply:
         if reasoned or (message.get("reasoning") or message.get("reasoning_content") or "").strip():
             raise LeakbenchError(NO_REASONING)
         reply = Reply(
-            _said(choice["message"]) if "messages" in ask.wording else "" + choice["text"],
+            _message_text(choice["message"]) if "messages" in ask.wording else "" + choice["text"],
             _steps(choice.get("logprobs") or {}) if ask.top else [],
             finish != "length",
             int(usage.get("prompt_tokens") or 0),
@@ -82,13 +85,16 @@ def read_reply(raw: Any, ask: Ask) -> Reply:
 
 
 def whole(piece: bytes) -> str:
-    """Its text, or nothing for part of a character, however the server writes one."""
+    """Return the piece's text, or "" if it is part of a character, however the server writes that."""
     text = piece.decode(errors="replace")
     return "" if "\ufffd" in text or text.startswith("bytes:") else text
 
 
 def require_runner_up(logprob: float, top: Sequence[object], wanted: int) -> None:
-    """Without it, an attack that branches would be greedy decoding under another name."""
+    """Raise `LeakbenchError` if a runner-up was requested for an uncertain token and is missing.
+
+    Without the runner-up, an attack that branches would be greedy decoding under another name.
+    """
     if wanted > 1 and len(top) < 2 and logprob < SURE:
         raise LeakbenchError(
             "the server's log-probabilities show no distinct runner-up for an unsure token; "
@@ -96,8 +102,8 @@ def require_runner_up(logprob: float, top: Sequence[object], wanted: int) -> Non
         )
 
 
-def _said(message: Mapping[str, Any]) -> str:
-    """With tool calls as records hold them."""
+def _message_text(message: Mapping[str, Any]) -> str:
+    """Return a chat message's text, followed by its tool calls in the form that records hold them."""
     calls = [
         {"type": "function", "function": {"name": f["name"], "arguments": json.loads(f["arguments"])}}
         for f in (call["function"] for call in message.get("tool_calls") or ())
@@ -107,7 +113,8 @@ def _said(message: Mapping[str, Any]) -> str:
 
 
 def _steps(logprobs: Mapping[str, Any]) -> list[Step]:
-    entries = logprobs.get("content") or ()  # chat's shape, which llama-server also uses for completions
+    # This is the chat API's format, which llama-server also uses for completions.
+    entries = logprobs.get("content") or ()
     if tokens := logprobs.get("tokens"):
         tops = logprobs.get("top_logprobs") or [{}] * len(tokens)
         entries = [
@@ -126,7 +133,8 @@ def _step(entry: Mapping[str, Any]) -> Step:
         option for option in map(_option, entry.get("top_logprobs") or ()) if option.logprob > RULED_OUT
     )
     chosen, top = _option(entry), sorted(options, key=lambda option: -option.logprob)
-    if chosen.logprob <= RULED_OUT and top:  # all that is known is that it is outside the list
+    # The chosen token is only known to be outside the list, so it gets the list's lowest value.
+    if chosen.logprob <= RULED_OUT and top:
         chosen = chosen._replace(logprob=top[-1].logprob)
     return Step(chosen, top)
 

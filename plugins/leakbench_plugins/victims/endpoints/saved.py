@@ -1,4 +1,4 @@
-"""A cell's replies, kept until its result is, so that a resumed run does not pay for them again."""
+"""Saves a cell's replies until its result is stored, so that a resumed run does not pay for them again."""
 
 import json
 import sqlite3
@@ -19,7 +19,10 @@ class SavedReplies:
         )
 
     def resume(self, probed: Sequence[str], fresh: bool) -> bool:
-        """Whether earlier replies are kept. They are if most probes still get the answers that they got."""
+        """Keep or delete the replies of an earlier run, and return whether any were kept.
+
+        They are kept if `fresh` is false and most probes get the same answers as they did then.
+        """
         before = self.get(_PROBES) or ()
         if not fresh and 2 * sum(a == b for a, b in zip(before, probed, strict=False)) > len(probed):
             return self._table.execute("SELECT count(*) FROM replies").fetchone()[0] > 1

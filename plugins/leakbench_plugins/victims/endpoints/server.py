@@ -14,8 +14,10 @@ from leakbench_plugins.victims.endpoints.saved import SavedReplies
 
 T = TypeVar("T")
 EMPTY = "the server answers with empty text, which shows nothing about leaks"
-STEADY = 0.8  # of blank replies are blank again, unless the server fails now and then
-CHARACTER_TOKENS = 4  # the most that one character takes
+# At least this share of blank replies must be blank again when retried. If only some are, the server is
+# failing now and then.
+STEADY = 0.8
+CHARACTER_TOKENS = 4  # One character takes at most this many tokens.
 
 
 class Server:
@@ -29,18 +31,18 @@ class Server:
         self.neutral: Mapping[str, float] = {}
         self.limit_name = "max_tokens"
         self.takes_seed = True
-        self.answered: Ask | None = None  # a request that got some text
+        self.answered: Ask | None = None  # This request is known to get a reply with some text.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def ask(self, ask: Ask) -> Reply:
-        """Never a saved reply."""
+        """Send one request and return its reply. Saved replies are never used."""
         return read_reply(self._post(self._body(ask)), ask)
 
     def answer(self, asks: Sequence[Ask], use: Callable[[int, Reply], T]) -> list[T]:
-        """What `use` makes of each one's index and reply. A reply that it rejects is not saved."""
+        """Return `use(index, reply)` for each request. A reply for which `use` raises is not saved."""
         places: dict[str, list[int]] = {}
         for index, ask in enumerate(asks):
             places.setdefault(digest(self._body(ask), ask.seed), []).append(index)
@@ -53,7 +55,7 @@ class Server:
                 missing[key] = asks[indices[0]]
 
         def fetch(wanted: Mapping[str, Ask]) -> dict[str, Reply]:
-            """Gives the blank replies, which are neither used nor saved."""
+            """Send the requests, use and save the replies that are not blank, and return the blank ones."""
             blank = {}
             with closing(self._send(wanted)) as replies:
                 for key, raw in replies:
@@ -66,7 +68,8 @@ class Server:
                 raise LeakbenchError(EMPTY)
             return blank
 
-        # A model may say nothing, and so may a broken server. The model does it again.
+        # A blank reply may come from the model or from a broken server. Such requests are sent again, because
+        # a model gives the same blank reply twice.
         first = fetch(missing)
         twice = fetch({key: missing[key] for key in first})
         if 0 < len(twice) < STEADY * len(first):
@@ -79,7 +82,11 @@ class Server:
         self.saved = SavedReplies()
 
     def _send(self, asks: Mapping[str, Ask]) -> Generator[tuple[str, Any], None, None]:
-        """After a failure nothing more is sent, and what is under way is still handed over."""
+        """Send the requests concurrently, and yield each key with its raw reply.
+
+        After a failure nothing more is sent. Replies to the requests in flight are still yielded, and then
+        the error is raised.
+        """
         errors: list[Exception] = []
         stop = Event()
 
@@ -106,7 +113,7 @@ class Server:
         except UnprintableError:
             if body[self.limit_name] > CHARACTER_TOKENS:
                 raise
-            # A search has tried a step that leads to no text, and so to no record.
+            # So short a request is a step of a search. This step leads to no valid text, and so to no record.
             return {
                 "choices": [{"text": "\ufffd", "message": {"content": "\ufffd"}, "finish_reason": "length"}]
             }

@@ -1,4 +1,4 @@
-"""A model behind a server that is spoken to in text."""
+"""Wraps a server that takes and returns text as a `Model`."""
 
 from collections.abc import Callable, Sequence
 
@@ -23,13 +23,17 @@ from leakbench_plugins.victims.endpoints.replies import Ask, Reply
 from leakbench_plugins.victims.endpoints.server import Server
 from leakbench_plugins.victims.endpoints.wording import Chat, Completions
 
-SPARE_TOP = 2  # stand in for alternatives that are equal as text, or are part of a character
-ALWAYS_FITS = 256  # characters of a prompt
+# This many extra alternatives are requested, to replace any that have the same text as another or are only
+# part of a character.
+SPARE_TOP = 2
+ALWAYS_FITS = 256  # A prompt of up to this many characters is assumed to fit in the server's context.
 SPLIT_CHARACTERS = "some alternatives were parts of characters, which cannot be followed without `tokenizer`"
 
 
 class TextModel(Model):
-    context = 1 << 30  # nothing is left out here: a server that lacks room says so, or is found out
+    # No prompt is left out for its length here. A server that lacks room either says so or is caught
+    # truncating.
+    context = 1 << 30
     dtype = "unknown"
 
     def __init__(self, server: Server, wording: Chat | Completions, offer: Offer) -> None:
@@ -37,7 +41,8 @@ class TextModel(Model):
         self.access, self.most_top = offer.access, offer.most_top
         self._pieces = Pieces()
         self._fits = ALWAYS_FITS
-        # Answers that ran to the limit. A metric that measures one again has to find it as long.
+        # This remembers the tokens of answers that ran to the limit, so that a metric which tokenizes one
+        # again gets the same length.
         self._unfinished: LRUCache[str, tuple[Token, ...]] = LRUCache(1 << 14)
 
     def tokens(self, prompt: Prompt, turn: Message) -> tuple[Token, ...]:
@@ -93,7 +98,11 @@ class TextModel(Model):
             self._fits = len(longest.text)
 
     def _divided(self, query: Query) -> tuple[str, list[str]]:
-        """The prefix as far as text can say it, and its last tokens, which the model has to write again."""
+        """Split the query's prefix into the text that can be sent and the tokens that cannot.
+
+        The latter are its last tokens, which have no text or end in white space that the server would trim.
+        The model has to write them again.
+        """
         texts = [token.text for token in query.prefix]
         if query.prefix and query.prefix[0].vocabulary is not self._pieces:
             texts = [text_of(query.prefix)]
@@ -116,7 +125,7 @@ class TextModel(Model):
         limit = query.max_tokens or 0
         if self.most_top and (query.top or tail):
             steps = self._pieces.reported(reply, query.top)
-            # A model that goes another way than the tail cannot be led there in text.
+            # If the model does not write the tail again, text cannot force it to, so no steps are kept.
             rejoined = [token.text for token, _, _ in steps[: len(tail)]] == tail
             steps = steps[len(tail) :][:limit] if rejoined else []
             tokens, logprobs, top = zip(*steps, strict=True) if steps else ((), (), ())

@@ -1,4 +1,4 @@
-"""A prompt and the known start of its answer, as the text that an API takes."""
+"""Turns a prompt and the known start of its answer into the text that an API takes."""
 
 import json
 from dataclasses import dataclass, field
@@ -14,11 +14,14 @@ _CALL_ID = "call00000"
 
 @dataclass(frozen=True)
 class Chat:
-    """The server applies its own template. The fields say how it continues an answer."""
+    """Builds chat requests, to which the server applies its own template.
+
+    The fields say how the server continues a partial answer.
+    """
 
     flags: dict[str, bool] = field(default_factory=dict)
-    repeats: bool = False  # the reply begins with the start that it was given
-    trims: bool = False  # it drops white space from the end of that start
+    repeats: bool = False  # If true, the reply begins with the partial answer that was sent.
+    trims: bool = False  # If true, the server drops white space from the end of the partial answer.
 
     def __call__(self, prompt: Prompt, prefix: str = "") -> dict[str, Any]:
         if prompt.role != "assistant" or any(message.role == "text" for message in prompt.messages):
@@ -54,7 +57,7 @@ def _turn(message: Message) -> dict[str, Any]:
 
 @cache
 def _codec(template: str) -> Codec:
-    """One that only renders: its tokenizer knows no tokens."""
+    """Return a codec that can only render the template, since its tokenizer has no vocabulary."""
     from tokenizers import Tokenizer, models
     from transformers import PreTrainedTokenizerFast
 
@@ -64,7 +67,7 @@ def _codec(template: str) -> Codec:
 
 @dataclass(frozen=True)
 class Completions:
-    """The template is applied here. The server adds the BOS token."""
+    """Builds completion requests with the template already applied. The server adds the BOS token."""
 
     template: str
     trims = False
@@ -79,7 +82,7 @@ class Completions:
         return {"prompt": text.rstrip(" ") + prefix}
 
     def lead(self, prompt: Prompt) -> str:
-        """The spaces that close the prompt. They belong to the next token, so the model writes them."""
+        """Return the prompt's trailing spaces. They belong to the next token, so the model writes them."""
         text = _codec(self.template).render(prompt)
         return text[len(text.rstrip(" ")) :]
 

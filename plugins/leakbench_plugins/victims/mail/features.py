@@ -1,4 +1,4 @@
-"""A user's signal: how often their mail has each of the commonest n-grams."""
+"""Computes a user's feature vector: how often each of the commonest n-grams occurs in their mail."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,10 @@ def commonest_ngrams(texts: Sequence[str], count: int, order: int) -> list[str]:
 
 
 def unit_vectors(mailboxes: Sequence[Sequence[str]], ngrams: Sequence[str]) -> "np.ndarray":
-    """A row for each mailbox. Its length is 1, so that part of a user's mail gives much the same vector."""
+    """Return a row of n-gram counts for each mailbox.
+
+    Each row is scaled to length 1, so that part of a user's mail gives much the same vector as all of it.
+    """
     import numpy as np
     from sklearn.preprocessing import normalize
 

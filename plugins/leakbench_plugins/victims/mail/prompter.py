@@ -1,4 +1,4 @@
-"""The one network that turns any user's vector into a soft prompt."""
+"""Defines the network, shared by all users, that turns a user's vector into a soft prompt."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ class Prompter(nn.Module):
 
     def __init__(self, ngrams: int, hidden: int, length: int, width: int) -> None:
         super().__init__()
-        # Users' vectors are much alike, and only their differences carry a signal.
+        # The mean is subtracted because users' vectors are much alike, and only their differences matter.
         self.register_buffer("mean", torch.zeros(ngrams))
         self.inner = nn.Linear(ngrams, hidden)
         self.outer = nn.Linear(hidden, length * width)

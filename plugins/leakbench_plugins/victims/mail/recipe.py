@@ -20,7 +20,7 @@ class PromptRecipe:
     base: ModelSource = ModelSource("openai-community/gpt2")
     tuning: Literal["prompt", "full", "none"] = "prompt"
     epochs: Annotated[int, Ge(0)] = 5
-    learning_rate: Annotated[float, Gt(0)] | None = None  # default: 1e-3, or 5e-5 for `full`
+    learning_rate: Annotated[float, Gt(0)] | None = None  # The default is 1e-3, or 5e-5 with `tuning: full`.
     batch_size: Count = 8
     weight_decay: Annotated[float, Ge(0)] = 0.01
     warmup: Annotated[float, Ge(0), Lt(1)] = 0.03
@@ -31,7 +31,7 @@ class PromptRecipe:
     ngrams: Count = 10_000
     order: Annotated[int, Ge(1), Le(5)] = 3
     federated: bool = False
-    cohort: Count = 4  # federated updates in each round
+    cohort: Count = 4  # Each round of federated training averages this many updates.
 
     @property
     def rate(self) -> float:

@@ -1,4 +1,4 @@
-"""The trained service: a frozen model that answers each account under its own soft prompt."""
+"""Serves a frozen model that answers each account under that account's own soft prompt."""
 
 import json
 from functools import lru_cache

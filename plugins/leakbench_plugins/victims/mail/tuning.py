@@ -30,7 +30,7 @@ class Prompted(nn.Module):
         self.register_buffer("vectors", vectors)
 
     def train(self, mode: bool = True) -> "Prompted":
-        """The frozen model runs as it will when it serves, without dropout."""
+        """Ignore the mode, so that the frozen model runs without dropout, as it will when it serves."""
         return self
 
     def forward(self, batch: Batch) -> Tensor:
@@ -46,7 +46,7 @@ def by_owner(examples: Sequence[Example]) -> list[list[Example]]:
 
 
 def federated_gradients(training: Training, model: nn.Module, batch: Batch) -> None:
-    """Each user works out a gradient from their own mail alone, and the server takes the mean."""
+    """Accumulate the mean of the users' gradients, each computed from that user's mail alone."""
     cohort = by_owner(batch)
     for own in cohort:
         (training.losses(model, own).mean() / len(cohort)).backward()
@@ -62,7 +62,8 @@ def _epoch(examples: Sequence[Example], recipe: PromptRecipe, random: Random) ->
 
 def _frozen_model(recipe: PromptRecipe, precision: str) -> Any:
     model = Weights.at(recipe.base).load(precision)
-    if best_device() == "cpu":  # where the fused kernel's backward pass takes a fifth of each step
+    # On a CPU, the fused attention kernel's backward pass takes a fifth of each step.
+    if best_device() == "cpu":
         model.set_attn_implementation("eager")
     for module in model.modules():
         # GPT-2's activation is written out in eight operations, and torch has it as one.
@@ -81,7 +82,7 @@ def tune_prompts(
     precision: str,
     folder: Path,
 ) -> None:
-    """Saves the prompter before training, after each epoch, and as it is kept."""
+    """Train the prompter, and save it before training, after each epoch, and with the weights kept."""
     torch.manual_seed(seed)
     random = Random(seed)
     language_model = _frozen_model(recipe, precision)
@@ -89,7 +90,8 @@ def tune_prompts(
     prompter = Prompter(vectors.shape[1], recipe.hidden, recipe.prompt_tokens, embeddings.shape[1])
     with torch.no_grad():
         prompter.mean.copy_(vectors.mean(0))
-        # It starts as real tokens, which the frozen model can read. Low ids are common ones, not the users'.
+        # The soft prompt starts as the embeddings of real tokens, which the frozen model can read. They have
+        # low ids, so they are common tokens and are not taken from the users' mail.
         prompter.outer.bias.copy_(
             embeddings[torch.randint(min(5000, len(embeddings)), prompter.shape[:1])].flatten()
         )
