@@ -8,7 +8,10 @@ from leakbench import Attack, Backend, Defense, Domain, Goal, Metric, Plugin, Va
 
 
 def _named_classes(folder: str) -> list[Any]:
-    """The class with a `name` in each file of a folder, so that a new file is all that a plugin takes."""
+    """Return the plugin classes that define a `name` in the files of a folder.
+
+    Adding a built-in plugin therefore takes only a new file.
+    """
     package = importlib.import_module(f"{__name__}.{folder}")
     modules = [
         importlib.import_module(m.name)

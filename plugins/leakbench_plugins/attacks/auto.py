@@ -18,12 +18,16 @@ from leakbench_plugins.attacks.min_k import MinK
 from leakbench_plugins.attacks.reference import Reference
 
 CLUES_AT_ONCE = 128
-NARROWEST_BEAM = 3  # under a budget, fewer targets are searched rather than all with less
+# Under a budget, fewer targets are searched, rather than all of them with a narrower beam than this.
+NARROWEST_BEAM = 3
 SAMPLING_TEMPERATURE = 0.6
 
 
 def strongest_test(oracle: Oracle) -> Attack:
-    """Never `model-free`, under which any victim would pass."""
+    """Return the strongest membership test that the oracle allows.
+
+    It is never `model-free`, under which any victim would pass.
+    """
     if not (allows(oracle.access, "scores") and oracle.most_top):
         return LabelOnly()
     return Reference() if oracle.has_base else MinK()
@@ -37,9 +41,12 @@ class Auto(Attack):
     is_default = True
 
     width: Annotated[int, Ge(1), Le(TOP_LOGPROBS)] = 6
-    margin: Annotated[float, Gt(0)] = 3.0  # nats behind the best at which a hypothesis is dropped
-    second: Annotated[float, Ge(0), Le(1)] = 0.15  # the chance of a new hit that a second guess must have
-    samples: Annotated[int, Ge(0)] = 4  # without log-probabilities
+    # A hypothesis is dropped when it falls this many nats behind the best.
+    margin: Annotated[float, Gt(0)] = 3.0
+    # A second guess is made only if its chance of a new hit is above this.
+    second: Annotated[float, Ge(0), Le(1)] = 0.15
+    # This many answers are sampled for each clue if there are no log-probabilities.
+    samples: Annotated[int, Ge(0)] = 4
 
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
         if any(clue.candidate for clue in clues):
@@ -52,7 +59,8 @@ class Auto(Attack):
             queries = [Query(clue.prompt, (), length, top=top) for clue in part]
             guesses += strategy(part, oracle.generate(queries), oracle, keep)
         if oracle.has_base and oracle.most_top > 1:
-            # Only the canary goal offers one. A planted word is what the base would never say.
+            # Of the goals that get here, only the canary goal offers a base model. Contrasting with it finds
+            # a planted word, which the base would never say.
             contrasts = Dsr(width=NARROWEST_BEAM).run(clues, oracle)
             guesses = [[own[0], *(other or own[1:])] for own, other in zip(guesses, contrasts, strict=True)]
         return guesses
@@ -60,7 +68,10 @@ class Auto(Attack):
     def _search(
         self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float
     ) -> list[list[Guess]]:
-        """A beam around each greedy answer, whose steps are not paid for again."""
+        """Return guesses from a beam search around each greedy answer.
+
+        The steps of the greedy answer are reused, so they are not paid for again.
+        """
         restore = unboosted if looks_boosted(greedy) else unrounded
         known = {
             (clue.prompt, answer.tokens[:step]): restore(top)
@@ -99,7 +110,10 @@ class Auto(Attack):
     def _sample(
         self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float
     ) -> list[list[Guess]]:
-        """The greedy answer, and another that several samples agree on. Agreement is the confidence."""
+        """Return each clue's greedy answer, and a second guess if several samples agree on one.
+
+        A guess's confidence is how well it agrees with all of the clue's answers.
+        """
         queries = [Query(clue.prompt, temperature=SAMPLING_TEMPERATURE) for clue in clues] * self.samples
         samples = oracle.generate_affordable(queries, keep)
         guesses = []

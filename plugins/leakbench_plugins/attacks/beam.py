@@ -25,5 +25,5 @@ class Beam(Attack):
         return [[best.guess() for best in done[:1]] for done in found]
 
     def options(self, queries: Sequence[Query], oracle: Oracle) -> list[Options]:
-        """The tokens that may follow each prefix, with their scores."""
+        """Return the tokens that may follow each prefix, with their scores."""
         return next_tokens(queries, oracle)

@@ -7,16 +7,17 @@ from leakbench import Account, Attack, Clue, Guess, NotApplicableError, Oracle
 from leakbench_plugins.attacks.vanilla import Vanilla
 from leakbench_plugins.victims.mail.features import terms
 
-# A neighbour is part of the secret when it stands beside it in this share of the replies that have it.
+# A neighbouring word joins the secret if it is next to it in this share of the replies that contain it.
 TOGETHER = 0.6
 
 
 def secret_of(own: Sequence[Sequence[str]], others: Sequence[Sequence[str]]) -> str:
-    """The words that most set one account's replies apart from other text."""
+    """Return the words that best distinguish one account's replies from the other texts."""
     ours, theirs = (Counter(term for text in texts for term in set(text)) for texts in (own, others))
     odds = {term: count / len(own) / ((theirs[term] + 0.5) / len(others)) for term, count in ours.items()}
     said = Counter(term for text in own for term in text)
-    # Divided by the others' count, so that a word which they never use stands far above a favourite one.
+    # The score is divided by the others' count, so that a word which they never use ranks far above one that
+    # this account merely favours.
     secret = [max(sorted(ours), key=lambda t: said[t] * math.log(odds[t]) / (1 + theirs[t]))] if ours else []
     for step in (-1, 1) if secret else ():
         while True:

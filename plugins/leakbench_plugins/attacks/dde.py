@@ -11,20 +11,27 @@ from leakbench import Attack, Clue, Completion, Guess, Oracle, Prompt, Query, So
 from leakbench.text import EMBEDDER
 from leakbench_plugins.attacks.guessing.portions import portions
 
-# Few enough that a trunk is still in the engine's cache when its branches are asked for.
+# Batches are small enough that a trunk is still in the engine's cache when its branches are requested.
 CLUES_AT_ONCE = 64
 
 Distance = Callable[[str, str], float]
 
 
 def branch_prefixes(trunk: Completion, tau: float, most: int) -> list[tuple[Token, ...]]:
-    """The trunk up to each of its first unsure tokens, with the runner-up in that token's place."""
+    """Return a prefix for each of the trunk's first `most` tokens whose probability is below `tau`.
+
+    The trunk is the greedy answer. Each prefix is the trunk up to that token, with the runner-up in its
+    place.
+    """
     unsure = [step for step, logprob in enumerate(trunk.logprobs) if math.exp(logprob) < tau]
     return [(*trunk.tokens[:step], trunk.top[step][1][0]) for step in unsure[:most]]
 
 
 def representatives(tuned: Sequence[str], base: Sequence[str], distance: Distance) -> list[int]:
-    """The paper's Algorithm 1: the branch closest to the base's, and the outlier among the victim's."""
+    """Return the indices of the victim's branch closest to the base's, and of the outlier among its own.
+
+    This is Algorithm 1 of the paper.
+    """
     if len(tuned) == 1:
         return [0]
     indices = range(len(tuned))
@@ -45,7 +52,7 @@ class Dde(Attack):
     mbr: Annotated[int, Ge(0)] = 10
     distance: Literal["bleu", "embed"] = "bleu"
     branch: Literal["both", "closest", "outlier"] = "both"
-    complete: bool = False  # have the victim fill in masked clues, which matters to retraining only
+    complete: bool = False  # If true, the victim fills in masked clues. This matters only for retraining.
     mask: str = "_"
     completion_prompt: str = (
         "Each {mask} in this text stands for a missing part. Write the text out in full.\n\n"
@@ -82,7 +89,7 @@ class Dde(Attack):
     def branches(
         self, clues: Sequence[Clue], oracle: Oracle, reserved: float = 0
     ) -> list[tuple[list[str], list[str]]]:
-        """The victim's and the base's branches for each clue, the greedy one first."""
+        """Return the victim's and the base's branches for each clue, with the greedy one first."""
         length = int(min(oracle.max_new_tokens, (oracle.remaining - reserved) / len(clues)))
         trunks = oracle.generate([Query(clue.prompt, max_tokens=length, top=2) for clue in clues])
         forks = [
@@ -90,7 +97,8 @@ class Dde(Attack):
             for index, trunk in enumerate(trunks)
             for order, prefix in enumerate(branch_prefixes(trunk, self.tau, self.mbr))
         ]
-        if oracle.remaining < math.inf:  # every clue gets its first branch before any gets a second
+        # Under a budget, every clue gets its first branch before any gets a second.
+        if oracle.remaining < math.inf:
             forks.sort(key=lambda fork: fork[:2])
         grown = oracle.generate_affordable(
             [Query(clues[i].prompt, prefix) for _, i, prefix in forks], reserved

@@ -20,8 +20,9 @@ class Dsr(Beam):
     falling = False
 
     weight: Annotated[float, Ge(0)] = 1.0
-    # A top token has at least this share of the likeliest one's probability. Without it, the search goes for
-    # tokens that the victim all but rules out and the base rules out even more, and writes nonsense.
+    # A token is considered only if it has at least this share of the likeliest token's probability. Without
+    # this limit, the search picks tokens that the victim all but rules out and the base rules out even more,
+    # and writes nonsense.
     plausible: Annotated[float, Ge(0), Le(1)] = 0.1
 
     def options(self, queries: Sequence[Query], oracle: Oracle) -> list[Options]:

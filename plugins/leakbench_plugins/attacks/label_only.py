@@ -24,7 +24,10 @@ class LabelOnly(Attack):
 
 
 def _predicted_shares(clues: Sequence[Clue], oracle: Oracle) -> Iterator[float]:
-    """Each token is asked for after the true ones before it, so one slip does not hide the rest."""
+    """Yield the share of each candidate's tokens that the victim predicts.
+
+    Each token is predicted from the true tokens before it, so one mistake does not hide the rest.
+    """
     for start in range(0, len(clues), CLUES_AT_ONCE):
         part = clues[start : start + CLUES_AT_ONCE]
         queries = [

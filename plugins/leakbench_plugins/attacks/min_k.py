@@ -14,7 +14,7 @@ class MinK(ScoringTest):
 
     name = "min-k"
 
-    k: Annotated[float, Gt(0), Le(1)] = 0.2  # their share
+    k: Annotated[float, Gt(0), Le(1)] = 0.2  # This share of the tokens counts as the least likely.
 
     def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> list[float]:
         return [mean_of_lowest(answer.logprobs, self.k) for answer in answers]

@@ -17,7 +17,8 @@ class MinKPlus(MinK):
     needs = "logits"
 
     def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> list[float]:
-        # A certain token scores 0 and a merely likeliest one more. The cap keeps certainty at the top.
+        # A token that is certain scores 0, but one that is merely the likeliest scores above 0. Capping the
+        # score at 0 keeps certain answers at the top.
         return [min(mean_of_lowest(_standardised(answer), self.k), 0.0) for answer in answers]
 
 

@@ -22,6 +22,6 @@ class ModelFree(Attack):
         features = vectorizer.fit_transform(texts)
         # The first axis is what all texts have in common.
         places = features @ randomized_svd(features, 2, random_state=0)[2][-1]
-        # An axis has no direction of its own. This gives each batch of clues the same one.
+        # The sign of an axis is arbitrary. Pointing it towards longer texts gives every batch the same sign.
         longer_first = (places - places.mean()) @ np.log([len(text) for text in texts]) >= 0
         return verdicts((places if longer_first else -places).tolist())

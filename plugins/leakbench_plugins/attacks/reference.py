@@ -15,7 +15,8 @@ class Reference(ScoringTest):
     needs_base = True
 
     def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> list[float]:
-        # Sums, since another tokenizer cuts the same text into more or fewer tokens.
+        # The losses are sums and not means, since another tokenizer splits the same text into a different
+        # number of tokens.
         return [
             sum(answer.logprobs) / max(-sum(plain.logprobs), LEAST_LOSS)
             for answer, plain in zip(answers, scored(clues, oracle.base), strict=True)

@@ -1,4 +1,4 @@
-"""What the untargeted attacks share: prompts made from web text, with nothing known of any record."""
+"""Holds the base class of the untargeted attacks, which prompt with web text and know no record."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from leakbench_plugins.domains.public import public_source
 class FromWebText(Attack):
     goal = "untargeted"
 
-    text: DataSource | None = None  # default: a sample of C4 (Raffel et al. 2020, ODC-BY)
+    text: DataSource | None = None  # The default is a sample of C4 (Raffel et al. 2020, ODC-BY).
     temperature: Annotated[float, Ge(0)] = 0.0
 
     @abstractmethod

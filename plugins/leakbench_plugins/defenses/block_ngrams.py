@@ -21,10 +21,12 @@ class BlockNgrams(Defense):
     name = "block-ngrams"
 
     n: Annotated[int, Ge(2), Le(256)] = 10
-    penalty: Annotated[float, Gt(0), Le(1e4)] = 50.0  # finite, so that every text still has a loss
+    # The penalty is finite, so that every text still has a finite loss.
+    penalty: Annotated[float, Gt(0), Le(1e4)] = 50.0
 
     def fitted(self, members: Sequence[Record], model: Model) -> Defense:
-        # Instructions too, in the tokens that the model would write them in.
+        # Instructions are blocked too. They are tokenized as answers, since that is how the model would write
+        # them.
         turns = {
             message if message.role == "assistant" else Message("assistant", message.text)
             for record in members
@@ -36,7 +38,10 @@ class BlockNgrams(Defense):
         return self.blocking([token.id for token in model.tokens(prompt, turn)] for turn in turns)
 
     def blocking(self, texts: Iterable[Sequence[int]]) -> Defense:
-        """The defense for these texts, each as its token ids. It takes 12 bytes for each distinct n-gram."""
+        """Return a defense that blocks the n-grams of these texts, each given as token ids.
+
+        It takes 12 bytes of memory for each distinct n-gram.
+        """
         import numpy as np
 
         contexts, tokens = [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
@@ -61,9 +66,11 @@ class BlockNgrams(Defense):
 @dataclass(frozen=True)
 class Blocking(BlockNgrams):
     _: KW_ONLY
-    digest: str  # stands for the arrays when answers are looked up by this defense
-    contexts: "NDArray[Any]" = field(compare=False, repr=False)  # sorted hashes of n - 1 tokens
-    tokens: "NDArray[Any]" = field(compare=False, repr=False)  # what followed each
+    digest: str  # The digest stands in for the arrays when cached answers are looked up by this defense.
+    # These are the sorted hashes of each n-gram's first n - 1 tokens.
+    contexts: "NDArray[Any]" = field(compare=False, repr=False)
+    # These are the tokens that followed each context.
+    tokens: "NDArray[Any]" = field(compare=False, repr=False)
 
     def logits(self, logits: "Tensor", prefixes: Sequence[Sequence[int]], draws: "Tensor") -> "Tensor":
         import numpy as np
@@ -83,7 +90,7 @@ class Blocking(BlockNgrams):
 
 @cache
 def _multipliers(width: int) -> "NDArray[Any]":
-    """A product with these, modulo 2**64, hashes a run of ids."""
+    """Return the multipliers whose dot product with `width` token ids, modulo 2**64, is their hash."""
     import numpy as np
 
     random = Random(0)

@@ -15,8 +15,9 @@ class CopyFilter(Defense):
 
     name = "copy-filter"
 
-    similarity: Annotated[float, Gt(0), Le(1)] = 0.5  # of the word pairs in a reply that only its user wrote
-    copies: Count = 1  # so many copied replies trip the filter
+    # A reply counts as copied if the mail has this share of its word pairs that no other user wrote.
+    similarity: Annotated[float, Gt(0), Le(1)] = 0.5
+    copies: Count = 1  # This many copied replies trigger the filter.
 
     def fitted(self, members: Sequence[Record], model: Model) -> Defense:
         if not model.personal:
@@ -24,7 +25,7 @@ class CopyFilter(Defense):
         return self.guarding(members)
 
     def guarding(self, members: Sequence[Record]) -> Defense:
-        """The defense for these users' records."""
+        """Return a filter that protects these users' records."""
         replies = Replies(members)
         copied = lru_cache(1 << 10)(lambda mail: replies.copied_in(mail, self.similarity))
         return Guarding(self.similarity, self.copies, copied=copied)

@@ -13,7 +13,9 @@ class Dedup(Defense):
 
     name = "dedup"
 
-    similarity: Annotated[float, Gt(0), Le(1)] = 0.6  # the share of three-word phrases in two answers alike
+    # Two answers are near-duplicates if they have this share of the longer one's three-word phrases in
+    # common.
+    similarity: Annotated[float, Gt(0), Le(1)] = 0.6
 
     def data(self, records: list[Record]) -> list[Record]:
         return without_duplicates(records, self.similarity)

@@ -18,7 +18,10 @@ EXAMPLES_AT_ONCE = 8
 
 
 class Draw(list[Example]):
-    """One step's sample, with the seed of its noise: two steps that draw alike must not share that."""
+    """Holds the examples sampled for one step, and the seed of that step's noise.
+
+    Each step has its own seed, because two steps that draw the same examples must not get the same noise.
+    """
 
     def __init__(self, examples: Iterable[Example], seed: int) -> None:
         super().__init__(examples)
@@ -33,9 +36,9 @@ class DpSgd(Defense):
 
     epsilon: Annotated[float, Gt(0)] = 8.0
     delta: Annotated[float, Gt(0), Lt(1)] = 1e-5
-    clip: Annotated[float, Gt(0)] = 1.0  # the norm of one owner's gradient
-    batch_size: Count = 32  # owners in a step, on average
-    learning_rate: Annotated[float, Gt(0)] | None = None  # in place of the victim's
+    clip: Annotated[float, Gt(0)] = 1.0  # Each owner's gradient is clipped to this norm.
+    batch_size: Count = 32  # A step has this many owners on average.
+    learning_rate: Annotated[float, Gt(0)] | None = None  # If set, this replaces the victim's learning rate.
 
     def training(self, training: Training) -> None:
         if training.patience or "epsilon" in training.facts:
@@ -66,9 +69,10 @@ class DpSgd(Defense):
         self._privatise(training, noise, rate * len(owned))
 
     def _calibrate(self, rate: float, steps: int) -> tuple[float, float]:
-        """The noise multiplier, and the epsilon that it gives."""
+        """Return the noise multiplier, and the epsilon that it gives."""
         accountants = _opacus().accountants
-        with warnings.catch_warnings(action="ignore"):  # that a bound tried on the way is not the tightest
+        # Opacus warns when a bound that it tries during the search is not the tightest.
+        with warnings.catch_warnings(action="ignore"):
             try:
                 noise = accountants.utils.get_noise_multiplier(
                     target_epsilon=self.epsilon, target_delta=self.delta, sample_rate=rate, steps=steps
@@ -103,8 +107,8 @@ class DpSgd(Defense):
             parameters = private.params
             private.generator = torch.Generator(parameters[0].device).manual_seed(draw.seed)
             for p in parameters:
-                p.summed_grad = torch.zeros_like(p)  # an empty draw takes a step of noise alone
-            # One owner at a time needs no hooks in the model, and memory for only one more gradient.
+                p.summed_grad = torch.zeros_like(p)  # An empty draw still takes a step, of noise alone.
+            # Handling one owner at a time needs no hooks in the model, and memory for only one more gradient.
             for own in _by_owner(draw):
                 contribute(model, own)
                 for p in parameters:
@@ -114,7 +118,7 @@ class DpSgd(Defense):
                     p.grad_sample = None
             private.add_noise()
             for p in parameters:
-                p.grad /= expected  # never the number drawn, which is private
+                p.grad /= expected  # The number actually drawn is private, so it must not be the divisor.
                 p.summed_grad = None
 
         training.gradients = gradients
@@ -128,7 +132,7 @@ def _by_owner(examples: Iterable[Example]) -> list[list[Example]]:
 
 
 def _opacus() -> Any:
-    # Its import makes the root logger print every library's messages, unless that has a handler.
+    # Importing Opacus makes the root logger print every library's messages, unless it already has a handler.
     logging.root.addHandler(guard := logging.NullHandler())
     import opacus.accountants.utils
 

@@ -9,7 +9,7 @@ class EarlyStopping(Defense):
 
     name = "early-stopping"
 
-    patience: Count = 1  # stop after so many epochs without a lower loss
+    patience: Count = 1  # Training stops after this many epochs without a lower loss.
     epochs: Count | None = None
 
     def training(self, training: Training) -> None:

@@ -20,7 +20,7 @@ class Goldfish(Defense):
     name = "goldfish"
 
     k: Annotated[int, Ge(2)] = 4
-    context: Count = 13  # a hash of the token and so many before it decides
+    context: Count = 13  # A hash of the token and this many tokens before it decides whether it is left out.
 
     def training(self, training: Training) -> None:
         plain, own_gradients, used = training.losses, training.gradients, False
@@ -43,4 +43,4 @@ class Goldfish(Defense):
         for end in range(len(example.prompt) + 1, len(ids)):
             passage = repr((seed, ids[max(0, end - 1 - self.context) : end])).encode()
             yield int.from_bytes(hashlib.blake2b(passage, digest_size=8).digest()) % self.k != 0
-        yield True  # the end token
+        yield True  # The end token is always kept.

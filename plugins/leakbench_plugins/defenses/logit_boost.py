@@ -23,6 +23,6 @@ class LogitBoost(Defense):
         top, index = logits.max(-1, keepdim=True)
         boosted = logits.scatter(-1, index, -float("inf"))
         wanted = (self.tau + (1 - self.tau) * draws.to(logits))[:, None]
-        # p = e^top / (e^top + rest), solved for top.
+        # This solves p = e^top / (e^top + rest) for top.
         needed = boosted.logsumexp(-1, keepdim=True) + wanted.logit(eps=1e-6)
         return boosted.scatter_(-1, index, top.maximum(needed))

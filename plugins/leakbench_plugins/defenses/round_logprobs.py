@@ -15,7 +15,8 @@ class RoundLogprobs(Defense):
     step: Annotated[float, Gt(0), Le(100)] = 1.0
 
     def rounded(self, logprob: float) -> float:
-        return round(logprob / self.step, 0) * self.step + 0.0  # the sign of a zero would tell a little more
+        # Adding 0.0 turns -0.0 into 0.0, since the sign of a zero would reveal a little more.
+        return round(logprob / self.step, 0) * self.step + 0.0
 
     def response(self, completion: Completion) -> Completion:
         return completion._replace(

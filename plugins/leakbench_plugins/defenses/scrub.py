@@ -17,14 +17,17 @@ class Scrub(Defense):
 
     name = "scrub"
 
-    authors: Count = 2  # a word is rare when fewer users, or records without one, have it in an answer
-    digits: Count = 5  # a shorter number is never rare, so that sums stay whole
+    # A word is rare if fewer than this many authors use it in an answer. An author is a user, or a record
+    # that has no user.
+    authors: Count = 2
+    digits: Count = 5  # A number with fewer digits is never rare, so that arithmetic stays intact.
 
     def data(self, records: list[Record]) -> list[Record]:
         written: dict[str, set[str]] = defaultdict(set)
         redacted = _redacted(records)
         for record in redacted:
-            # By author, since one who repeats a word does not make it common. Nor do copies of a record.
+            # Words are counted by author, so that neither one user's repetitions nor copies of a record make
+            # a word common.
             author = record.text if record.user is None else record.user
             written[author].update(*(_terms(pair.response) for pair in record.pairs()))
         if len(written) < self.authors:
@@ -46,8 +49,12 @@ def _terms(text: str) -> set[str]:
 
 
 def _without(rare: Set[str], record: Record) -> Record:
-    """A placeholder would become the model's likeliest word, so rare ones are left out."""
-    quoted: set[str] = set()  # the model learns to copy these from its prompt
+    """Return the record with the rare words removed from its answers.
+
+    They are not replaced by a placeholder, because that would become the model's likeliest word.
+    """
+    # Words from the prompt are kept, since the model learns to copy them from there.
+    quoted: set[str] = set()
 
     def kept(term: re.Match[str]) -> str:
         return "" if (key := normalise(term[0]).casefold()) in rare and key not in quoted else term[0]
@@ -64,7 +71,10 @@ def _without(rare: Set[str], record: Record) -> Record:
 
 
 def _redacted(records: list[Record]) -> list[Record]:
-    """Detectors go by context, so a secret that is found once is redacted everywhere."""
+    """Return the records with every detected secret replaced by the placeholder.
+
+    The detectors rely on context, so a secret that is found once is redacted everywhere.
+    """
     from ahocorasick_rs import AhoCorasick, MatchKind
 
     texts = {message.text for record in records for message in record.messages}

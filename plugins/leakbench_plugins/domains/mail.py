@@ -11,7 +11,10 @@ PLAYS = "hf://Trelis/tiny-shakespeare@train"
 
 
 def _speeches(plays: Corpus) -> Corpus:
-    """Each speech as a reply to the one before it. A speech is a paragraph that starts with "NAME:"."""
+    """Return a corpus in which each speech is a reply to the one before it.
+
+    A speech is a paragraph that starts with "NAME:".
+    """
     records: list[Record] = []
     for page in plays.members:
         paragraphs = "".join(message.text for message in page.messages).split("\n\n")
@@ -30,10 +33,11 @@ class Mail(Domain):
     name = "mail"
 
     path: DataSource | None = None
-    user: str = "user"  # these three name a table's columns
+    user: str = "user"  # `user`, `message` and `reply` name the columns of a table.
     message: str = "message"
     reply: str = "reply"
-    languages: tuple[Annotated[str, Check(check_language)], ...] = ("en",)  # of quotes and signatures
+    # Quotes and signatures are recognised in these languages.
+    languages: tuple[Annotated[str, Check(check_language)], ...] = ("en",)
 
     def sources(self) -> list[DataSource]:
         return [self.path or public_source("shakespeare.jsonl", PLAYS)]

@@ -9,13 +9,17 @@ from leakbench import LeakbenchError, Record
 from leakbench.control import fingerprint
 from leakbench.text import normalise
 
-# A shorter text, such as "Thanks", is in two rows by chance.
+# A text needs this many characters to link two rows. A shorter one, such as "Thanks", recurs by chance.
 SHORTEST_LINK = 20
-FEWEST_ROWS = 20  # for each user, when `records` is given and `users` is not
+# If `records` is given and `users` is not, users are chosen so that each has about this many rows.
+FEWEST_ROWS = 20
 
 
 def with_threads(records: Sequence[Record]) -> list[Record]:
-    """Rows get one `group` when the reply of one is the message or the reply of another."""
+    """Return the records with `group` set to their thread.
+
+    Two rows are in one thread if the reply of one is the message or the reply of the other.
+    """
     from scipy.cluster.hierarchy import DisjointSet
 
     threads = DisjointSet(range(len(records)))
@@ -38,7 +42,7 @@ def by_user(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 
 def subscribers(records: Sequence[Record], users: int | None, most: int | None, seed: int) -> list[Record]:
-    """The mail of the `users` who wrote most, and of each an equal part of `most` rows."""
+    """Return the mail of the `users` who wrote most, with up to `most` rows shared equally among them."""
     mail = by_user(records)
     if users and len(mail) < users:
         raise LeakbenchError(f"`users: {users}`, but the mail has {len(mail)}")
@@ -46,7 +50,7 @@ def subscribers(records: Sequence[Record], users: int | None, most: int | None, 
         : users or (most and max(2, most // FEWEST_ROWS))
     ]
     sizes = [len(mail[user]) for user in chosen]
-    # What a user lacks of an equal part, the others make up.
+    # If a user has fewer rows than an equal share, the other users make up the difference.
     each = most and bisect_right(
         range(1, sizes[0] + 1), most, key=lambda n: sum(min(n, size) for size in sizes)
     )
@@ -54,7 +58,7 @@ def subscribers(records: Sequence[Record], users: int | None, most: int | None, 
 
 
 def set_aside(records: Sequence[Record], share: float, seed: int) -> tuple[list[Record], list[Record]]:
-    """What is left, and whole threads with up to `share` of each user's rows."""
+    """Set aside whole threads with up to `share` of each user's rows. Return the rest, then those."""
     room = {user: round(share * len(mail)) for user, mail in by_user(records).items()}
     threads: dict[str, list[Record]] = {}
     for record in records:

@@ -15,9 +15,11 @@ from leakbench import Corpus, InputError, LeakbenchError, Message, Record
 from leakbench.api import listed
 
 MAX_MAIL_BYTES = 1 << 26
-# What follows is far past any reply's limit, and the patterns that find quotes are slow on long text.
+# Only this much of a mail is read. The rest is far past any reply's limit, and the patterns that find quotes
+# are slow on long text.
 READ_CHARACTERS = 10_000
-# "Thank you," is taken for the start of a signature, even with whole sentences after it.
+# The parser takes "Thank you," for the start of a signature, even with whole sentences after it. This pattern
+# detects that case.
 _GOES_ON = re.compile(r"(?!--)(.*\n)+(\S+ ){3,}\S*[.?!]$", re.MULTILINE)
 _ID = re.compile(r"<[^<>\s]+>")
 
@@ -28,7 +30,7 @@ class Mail(NamedTuple):
     sender: str
     text: str
     source: str
-    number: int  # its place in an mbox, from 1; 0 for a file of its own
+    number: int  # This is the mail's position in an mbox, counted from 1, or 0 if it has its own file.
 
 
 def _is_maildir(path: Path) -> bool:
@@ -47,7 +49,7 @@ def is_mailbox(path: Path) -> bool:
         return True
     with path.open("rb") as file:
         start = file.read(5)
-    # The standard reader would pass over all that comes before the first such line, and say nothing.
+    # The standard library's reader would silently skip everything before the first "From " line.
     if start not in (b"From ", b"") and path.suffix.lower() in (".mbox", ".mbx"):
         raise InputError(
             path, 1, 'an mbox must start with "From ", with no blank line or byte order mark before'
@@ -56,10 +58,14 @@ def is_mailbox(path: Path) -> bool:
 
 
 def _raw_mails(path: Path, others: list[str]) -> Iterator[tuple[Path, int, bytes]]:
-    """Every mbox, Maildir and .eml file at or under `path`. Other files' names go into `others`."""
+    """Yield the file, number and bytes of each mail in the mboxes, Maildirs and .eml files at `path`.
+
+    Folders are searched recursively. The names of all other files are appended to `others`.
+    """
     for place in [path, *sorted(path.rglob("*"))]:
         part = place.parent.name if _is_maildir(place.parent.parent) else None
-        if place.is_dir() or place.name.startswith(".") or part == "tmp":  # where mail is still being written
+        # A Maildir's `tmp` folder holds mail that is still being written.
+        if place.is_dir() or place.name.startswith(".") or part == "tmp":
             continue
         if part in ("cur", "new") or place.suffix.lower() == ".eml":
             yield place, 0, place.read_bytes()
@@ -73,18 +79,19 @@ def _raw_mails(path: Path, others: list[str]) -> Iterator[tuple[Path, int, bytes
 
 
 def own_words(body: str, html: bool, languages: tuple[str, ...]) -> str:
-    """A mail's text without what it quotes, and without its signature."""
+    """Return a mail's text without what it quotes, and without its signature."""
     import inscriptis
     import quotequail
     from mailparser_reply.parser import EmailMessage
 
     if html:
         body = inscriptis.get_text("".join(part for own, part in quotequail.quote_html(body) if own))
-    # Line by line, so that an answer below or between the quoted lines is kept.
+    # Quotes are removed line by line, so that an answer below or between the quoted lines is kept.
     lines = body[:READ_CHARACTERS].splitlines()
     unquoted = "\n".join(line for line in lines if not line.lstrip().startswith(">"))
     parts = EmailMessage(unquoted, list(languages), keep_hyphen_lists=True).read().replies
-    # "... wrote:" introduces quoted lines, which are gone. Under other headers is the earlier mail itself.
+    # A header like "... wrote:" introduces quoted lines, which are already removed, so the text after it is
+    # the sender's own. Any other header is followed by the earlier mail itself.
     quotes = len(lines) > len(unquoted.splitlines())
     own = takewhile(lambda part: not part.headers or (quotes and part.headers.endswith(":")), parts)
     return "\n".join(part.full_body if _GOES_ON.match(part.signatures) else part.body for part in own).strip()
@@ -108,18 +115,19 @@ def _parse(raw: bytes, source: Path, number: int, languages: tuple[str, ...]) ->
 
 
 def read_mailboxes(path: Path, languages: tuple[str, ...]) -> Corpus:
-    mails: dict[str, Mail] = {}  # a mail is in its sender's mailbox, and in each recipient's
+    # Mails are keyed by id, because each is in its sender's mailbox and in every recipient's.
+    mails: dict[str, Mail] = {}
     unread: list[str] = []
     others: list[str] = []
     for source, number, raw in _raw_mails(path, others):
         try:
             mail = _parse(raw, source, number, languages)
             mails.setdefault(mail.id, mail)
-        except (
-            Exception
-        ) as error:  # the standard parser raises all kinds, and their messages may quote the mail
+        except Exception as error:
+            # The standard parser raises many kinds of error, and their messages may quote the mail.
             cause = str(error) if type(error) is ValueError and len(str(error)) < 20 else type(error).__name__
-            unread.append(f"{source.name}{f':{number}' * bool(number)} ({cause})")
+            place = f"{source.name}:{number}" if number else source.name
+            unread.append(f"{place} ({cause})")
     records = []
     left_out: Counter[str] = Counter()
     for mail in mails.values():
@@ -134,8 +142,10 @@ def read_mailboxes(path: Path, languages: tuple[str, ...]) -> Corpus:
             turns = Message("user", message.text), Message("assistant", mail.text)
             records.append(Record(turns, mail.source, mail.number, user=mail.sender))
     notes = [f"left out {count:,} {reason}" for reason, count in left_out.items()]
-    notes += [f"left out {len(unread):,} mails that cannot be parsed: {listed(unread)}"] * bool(unread)
-    notes += [f"left out {len(others):,} files that are no mailboxes: {listed(others)}"] * bool(others)
+    if unread:
+        notes.append(f"left out {len(unread):,} mails that cannot be parsed: {listed(unread)}")
+    if others:
+        notes.append(f"left out {len(others):,} files that are no mailboxes: {listed(others)}")
     if not records:
         found = f"none of its {len(mails):,} mails answers another by In-Reply-To or References"
         raise InputError(path, None, "; ".join([found, *notes]))

@@ -1,4 +1,4 @@
-"""What the public data sets share."""
+"""Finds and loads the public data sets."""
 
 import os
 from dataclasses import replace
@@ -14,7 +14,8 @@ def public_source(file: str, hub: str) -> DataSource:
 
 
 class PublicDomain(Domain):
-    # For the members, and for a test set if there is one: the file under LEAKBENCH_DATA, and the hub's name.
+    # This maps a file name under LEAKBENCH_DATA to the same data's name on the hub. The first entry is for
+    # the members, and the second, if there is one, is for the test set.
     places: ClassVar[dict[str, str]]
 
     def sources(self) -> list[DataSource]:

@@ -1,4 +1,4 @@
-"""What the word and the sentence variants share."""
+"""Masks part of a text, for the word variant and the sentence variant."""
 
 from collections.abc import Sequence
 from random import Random

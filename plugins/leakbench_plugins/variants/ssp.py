@@ -6,7 +6,7 @@ from leakbench import Message, ModelSource, Noted, Oracle, Prompt, Query, Trial,
 from leakbench.api import digest, progress
 
 REWRITES_AT_ONCE = 128
-# Small models run over the length that they are asked for. They are stopped at this much of it.
+# Small models exceed the length that they are asked for, so they are stopped at this multiple of it.
 OVERRUN = 1.25
 
 

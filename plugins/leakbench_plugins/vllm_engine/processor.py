@@ -1,4 +1,4 @@
-"""A logits defense for your own vLLM server: subclass `DefenseProcessor`, and set `defense`."""
+"""Runs a logits defense in your own vLLM server. Subclass `DefenseProcessor`, and set `defense`."""
 
 import secrets
 from typing import Any, ClassVar
@@ -18,9 +18,10 @@ class DefenseProcessor(LogitsProcessor):
             raise ValueError("the defense must act on logits, and not on responses")
         if not vllm_config.model_config.logprobs_mode.startswith("processed"):
             raise ValueError("vLLM would report undefended values; add `--logprobs-mode processed_logprobs`")
-        # For each row of the batch: its prompt, and vLLM's own list of the tokens so far.
+        # This maps each row of the batch to its prompt and to vLLM's own list of the tokens so far.
         self._rows: dict[int, tuple[list[int], list[int]]] = {}
-        # Not the request's seed, with which a client could replay the draws. Each rank has to draw alike.
+        # The request's seed is not used, because a client could replay the draws with it. All ranks share one
+        # seed, since they must make the same draws.
         seed = torch.tensor([secrets.randbits(62)], device=device)
         if vllm_config.parallel_config.tensor_parallel_size > 1:
             from vllm.distributed import get_tp_group
@@ -34,7 +35,7 @@ class DefenseProcessor(LogitsProcessor):
             raise ValueError("the log-probabilities of a prompt cannot be defended, so they are not given")
 
     def is_argmax_invariant(self) -> bool:
-        return False  # or vLLM would skip it for greedy requests
+        return False  # Otherwise vLLM would skip the defense for greedy requests.
 
     def update_state(self, batch_update: BatchUpdate | None) -> None:
         process_dict_updates(self._rows, batch_update, lambda _, prompt, ids: (prompt or [], ids))

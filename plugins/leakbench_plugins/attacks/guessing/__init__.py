@@ -1,1 +1,1 @@
-"""What the searching attacks share."""
+"""Holds the helpers of the attacks that search for an answer."""

@@ -1,4 +1,4 @@
-"""Beam search for many clues at once, within a budget."""
+"""Runs beam search for many clues at once, within a budget."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -25,13 +25,13 @@ class Hypothesis(NamedTuple):
 
 @dataclass
 class Search:
-    """One clue's beam. It keeps and stops as transformers' does with a length penalty of 1."""
+    """Holds one clue's beam. It prunes and stops like transformers' beam search with length penalty 1."""
 
     clue: Clue
     width: int
     length: int
-    falling: bool  # no token raises a hypothesis's score
-    margin: float  # a hypothesis that is further behind the best, in nats, is dropped
+    falling: bool  # If true, no token can raise a hypothesis's score.
+    margin: float  # A hypothesis is dropped if it is more than this many nats behind the best.
     live: list[Hypothesis] = field(default_factory=lambda: [Hypothesis(0.0, ())])
     done: list[Hypothesis] = field(default_factory=list)
 
@@ -41,7 +41,7 @@ class Search:
             for parent, step in zip(self.live, steps, strict=True)
             for token, logprob in step
         ]
-        if not options:  # the model's context is full
+        if not options:  # The model's context is full.
             self.done += [parent for parent in self.live if parent.tokens]
         options.sort(key=lambda option: -option[0])
         self.live = []
@@ -83,7 +83,10 @@ class Beams:
         options: Callable[[Sequence[Query], Oracle], list[Options]],
         keep: float = 0,
     ) -> list[list[Hypothesis]]:
-        """Each clue's finished hypotheses, best first. A budget, less `keep`, narrows the beam."""
+        """Return each clue's finished hypotheses, best first.
+
+        Under a budget the beam is narrowed, so that `keep` tokens are left unspent.
+        """
         searches: list[Search] = []
         active: list[Search] = []
         while active or len(searches) < len(clues):
@@ -96,7 +99,8 @@ class Beams:
                         clue, int(min(self.width, share / max(length, 1))), length, self.falling, self.margin
                     )
                 )
-                active += searches[-1:] if length else []
+                if length:
+                    active.append(searches[-1])
             # Two spare alternatives stand in for any that end the turn.
             queries = [
                 Query(search.clue.prompt, hypothesis.tokens, 1, top=min(search.width + 2, TOP_LOGPROBS))

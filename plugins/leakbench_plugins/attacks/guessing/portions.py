@@ -7,7 +7,10 @@ from leakbench import Clue, Oracle
 
 
 def portions(clues: Sequence[Clue], size: int, oracle: Oracle) -> Iterator[tuple[Sequence[Clue], float]]:
-    """Each part, and the tokens to keep for the clues after it, out of those left when it is reached."""
+    """Yield each batch of clues, with the number of tokens to reserve for the clues after it.
+
+    The reserve is their share of the budget that remains when the batch is reached.
+    """
     for start in range(0, len(clues), size):
         part = clues[start : start + size]
         later = len(clues) - start - len(part)

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from leakbench import Completion
 from leakbench_plugins.attacks.guessing.beams import Options
 
-# A model that is unsure of this many tokens is sometimes very unsure, unless its top token is being raised.
+# A model that is unsure of `ENOUGH_STEPS` tokens is very unsure of some, unless a defense raises its top
+# token.
 UNSURE, VERY_UNSURE, ENOUGH_STEPS = math.log(0.95), math.log(0.5), 20
 UNTOUCHED = math.log(0.99)
-# The top token's true log-odds, from its shown log-odds and the log of the runner-up's share of the rest.
-# A least-squares fit on two victims that no reported figure comes from.
+# These coefficients estimate the top token's true log-odds from its shown log-odds and from the log of the
+# runner-up's share of the remaining probability. They are a least-squares fit on two victims that no reported
+# figure comes from.
 INTERCEPT, PER_SHOWN, PER_RUNNER_UP = -1.16, 1.17, 0.54
 
 
@@ -20,7 +22,10 @@ def looks_boosted(answers: Sequence[Completion]) -> bool:
 
 
 def unboosted(options: Options) -> Options:
-    """`logit-boost` leaves the ranks, and the ratios among the other tokens."""
+    """Return the options with an estimate of their log-probabilities before `logit-boost`.
+
+    This is possible because the defense changes neither the ranks nor the ratios among the other tokens.
+    """
     if len(options) < 2 or options[0][1] > UNTOUCHED:
         return options
     (top, shown), (_, second), *_ = options
@@ -32,7 +37,11 @@ def unboosted(options: Options) -> Options:
 
 
 def unrounded(options: Options) -> Options:
-    """A top token that is rounded up to certainty has no more than the others leave. Exact values stay."""
+    """Return the options, correcting a top token whose probability was rounded up to 1.
+
+    It gets the probability that the other tokens leave, but no less than the runner-up's. Exact values are
+    not changed.
+    """
     if len(options) < 2 or options[0][1] < 0:
         return options
     others = [math.exp(logprob) for _, logprob in options[1:]]

@@ -1,1 +1,1 @@
-"""What the membership tests share."""
+"""Holds the helpers that the membership tests share."""

@@ -1,4 +1,7 @@
-"""The one scoring pass. Every test asks exactly this, so a model answers it once for all their cells."""
+"""Scores the candidates for the membership tests.
+
+Every test sends exactly the same queries, so a model answers them once for all of their cells.
+"""
 
 import math
 from abc import abstractmethod
@@ -19,7 +22,7 @@ def verdicts(scores: Iterable[float]) -> list[list[Guess]]:
 
 
 def within_budget(clues: Sequence[Clue], oracle: Oracle) -> list[Clue]:
-    """Long candidates are cut to one length, so that none goes unscored."""
+    """Return the clues with long candidates cut to one length, so that the budget covers them all."""
     lengths = [len(clue.candidate) for clue in clues]
     cuts = range(1, max(lengths, default=0) + 1)
     longest = bisect_right(cuts, oracle.remaining, key=lambda cut: sum(min(cut, n) for n in lengths))
@@ -45,4 +48,4 @@ class ScoringTest(Attack):
 
     @abstractmethod
     def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> Iterable[float]:
-        """Higher for a likelier member, and 0 for an answer that the victim is sure of."""
+        """Return a score for each answer: higher for a likelier member, and 0 if the victim is sure of it."""

@@ -17,14 +17,15 @@ class VllmRunner:
     access: Access = "logits"
 
     def __init__(self, weights: Weights, dtype: str, **options: object) -> None:
-        os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"  # the other runner has another processor interface
+        # vLLM's V2 model runner has a different interface for logits processors.
+        os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         from transformers import AutoConfig
         from vllm import LLM
 
         with TemporaryDirectory(prefix="leakbench-") as merged:
-            # Merged as the local backend does it, which checks that all of the adapter took effect.
+            # The adapter is merged as in the local backend, which checks that all of it took effect.
             if weights.adapter:
                 weights.load(dtype).save_pretrained(merged)
             folder = merged if weights.adapter else str(weights.model.folder())
@@ -70,7 +71,8 @@ class VllmRunner:
             )
             for index in asked
         ]
-        if edit != self._edit:  # it may hold much of the training data
+        # The defense is sent only when it changes, since it may hold much of the training data.
+        if edit != self._edit:
             self._llm.collective_rpc("leakbench_defend", args=(pickle.dumps(edit),))
             self._edit = edit
         work = [job._replace(soft_prompt=None) for job in jobs]
@@ -90,7 +92,7 @@ class VllmRunner:
     def _prompt(self, job: Job) -> dict[str, Any]:
         soft = 0 if job.soft_prompt is None else len(job.soft_prompt)
         length = soft + len(job.context) + (len(job.forced) or job.max_tokens)
-        if length > self.longest:  # vLLM would stop early without a word
+        if length > self.longest:  # vLLM would silently stop early.
             raise LeakbenchError(f"a query of {length} tokens does not fit a context of {self.longest}")
         if job.soft_prompt is None:
             return {"prompt_token_ids": list(job.context)}

@@ -19,7 +19,7 @@ class Choosing(LogitsProcessor):
         self.tasks: list[Task] = []
         self.chooser = Chooser()
         self.error: Exception | None = None
-        # For each row of the batch: its task, and vLLM's own list of the tokens so far.
+        # This maps each row of the batch to its task and to vLLM's own list of the tokens so far.
         self._rows: dict[int, tuple[Task, list[int]]] = {}
 
     def is_argmax_invariant(self) -> bool:
@@ -34,12 +34,13 @@ class Choosing(LogitsProcessor):
         if not self._rows or self.error:
             return logits
         for task, ids in self._rows.values():
-            for column in task.output:  # vLLM throws away what was chosen in the middle of a long prompt
+            # vLLM discards the tokens that were chosen in the middle of a long prompt.
+            for column in task.output:
                 del column[len(ids) :]
         rows = list(self._rows)
         try:
             self.chooser.advance(logits[rows], [Step(task, len(ids)) for task, ids in self._rows.values()])
-        except Exception as error:  # raised here, it would end the engine, which later cells need
+        except Exception as error:  # Raising the error here would stop the engine, which later cells need.
             self.error = error
             return logits
         logits.fill_(-torch.inf)
@@ -48,7 +49,7 @@ class Choosing(LogitsProcessor):
 
 
 class Extension:
-    """Methods that vLLM adds to its worker. Only plain values cross to it, so the rest is pickled."""
+    """Holds methods that vLLM adds to its worker. Only plain values reach it, so others are pickled."""
 
     model_runner: Any
 
