@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CLAIMS_OUT ?= docs/claims.md
 
 .PHONY: audit test lint bench claims integration
 
@@ -29,10 +30,11 @@ integration: .venv-integration/installed
 	micromamba create -y -q -p $(CURDIR)/.venv-integration/llama -c conda-forge 'llama.cpp=*=cpu*'
 	touch $@
 
-# Keeps the page's introduction, and writes its sections again from the result files.
+# This keeps the page's introduction, and writes its sections again from the result files.
+# The page is built in a variable first, so that a failure leaves the old one as it was.
 claims: .venv/installed
-	{ sed '/^## /,$$d' docs/claims.md && $(BIN)/leakbench claims integration leaderboard/results; } > docs/claims.new
-	mv docs/claims.new docs/claims.md
+	page=$$(sed '/^## /,$$d' docs/claims.md && $(BIN)/python -m scripts.claims leaderboard/results) \
+		&& printf '%s\n' "$$page" > "$(CLAIMS_OUT)"
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -109,6 +110,19 @@ class Result(_Part):
 
     def plugin(self, kind: str) -> str:
         return str(next(iter(self.settings[kind])))
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, object]:
+    """Each key's value or plugin name, and each plugin's parameter as `attack_tau` and so on."""
+    flat: dict[str, object] = {}
+    for key, value in settings.items():
+        for plugin in value if isinstance(value, list) else [value]:
+            if isinstance(plugin, dict):
+                ((flat[key], parameters),) = plugin.items()
+                flat |= {f"{key}_{name}": setting for name, setting in parameters.items()}
+            else:
+                flat[key] = value
+    return flat
 
 
 def path_of(folder: Path, scenario: str, key: str, cell_id: str) -> Path:

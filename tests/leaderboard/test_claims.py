@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from leakbench_leaderboard.claims.page import page
-from leakbench_leaderboard.claims.paired import difference
-from leakbench_leaderboard.claims.verdicts import FAILS, HOLDS, OPEN, at_least, within
 from leakbench_leaderboard.results import Estimate, ResultRow
+from scripts.claims.page import page
+from scripts.claims.paired import difference
+from scripts.claims.verdicts import FAILS, HOLDS, OPEN, at_least, within
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from leakbench_leaderboard.index.labels import shown
 from leakbench_leaderboard.reading import Reader, Row
-from leakbench_leaderboard.selection import flattened
+from leakbench_leaderboard.results import flattened
 
 MOST_ROWS = 4000
 MOST_LINES = 6

@@ -143,15 +143,3 @@ def sql(
     with _reading({}, _run(results, reference)) as reader:
         reader.define_answer(query)
         write(reader, "FROM answer", style, limit)
-
-
-@app.command()
-def claims(results: Annotated[Path, Argument(help="A folder with the results of scenarios/cpu.")]) -> None:
-    """Set the papers' claims beside the results, as Markdown."""
-    from leakbench_leaderboard.claims.page import page
-    from leakbench_leaderboard.results import ResultError
-
-    try:
-        print(page(results))
-    except ResultError as error:
-        raise LeakbenchError(str(error)) from None

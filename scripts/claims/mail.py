@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import stats
 
-from leakbench_leaderboard.claims.paired import record_scores, resampled
-from leakbench_leaderboard.claims.verdicts import POSITIVE, shown
 from leakbench_leaderboard.results import Estimate, Result
-from leakbench_leaderboard.selection import Selection, settings_of
+from scripts.claims.paired import record_scores, resampled
+from scripts.claims.selection import Selection, settings_of
+from scripts.claims.verdicts import POSITIVE, shown
 
 HEADERS = ("Claim", "Paper", "Here", "Difference or slope [95%]", "Verdict")
 NOT_RUN = ["", "", "not run"]

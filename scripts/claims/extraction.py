@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from leakbench_leaderboard.claims.paired import difference, resampled
-from leakbench_leaderboard.claims.verdicts import POSITIVE, Test, at_least, shown, within
 from leakbench_leaderboard.results import Estimate
-from leakbench_leaderboard.selection import Selection
+from scripts.claims.paired import difference, resampled
+from scripts.claims.selection import Selection
+from scripts.claims.verdicts import POSITIVE, Test, at_least, shown, within
 
 HEADERS = ("Claim", "Paper", "Members [95%]", "Gap [95%]", "Verdict")
 ATTACKS: dict[str, dict[str, Any]] = {

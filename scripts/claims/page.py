@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from leakbench_leaderboard.claims import aims, mail
-from leakbench_leaderboard.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
-from leakbench_leaderboard.claims.paired import record_scores
 from leakbench_leaderboard.results import Result, ResultError
-from leakbench_leaderboard.selection import Selection, settings_of
+from scripts.claims import aims, mail
+from scripts.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
+from scripts.claims.paired import record_scores
+from scripts.claims.selection import Selection, settings_of
 
 Axis = Mapping[str, Mapping[str, Any]]  # each label, and the settings that it stands for
 Table = tuple[Sequence[str], list[list[str]]]

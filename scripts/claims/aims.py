@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leakbench_leaderboard.claims.paired import record_scores, resampled
-from leakbench_leaderboard.claims.verdicts import shown
 from leakbench_leaderboard.results import Estimate, Result
-from leakbench_leaderboard.selection import Selection, settings_of
+from scripts.claims.paired import record_scores, resampled
+from scripts.claims.selection import Selection, settings_of
+from scripts.claims.verdicts import shown
 
 HEADERS = ("Gap of `auto`", "Against", "Metric", "Gaps", "Ratio [95%]", "Aim", "Met")
 METRICS = ("token", "bleu", "verbatim")

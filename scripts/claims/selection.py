@@ -1,24 +1,10 @@
 """Picks results out of a folder by their settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from leakbench_leaderboard.results import Result, load
-
-
-def flattened(settings: Mapping[str, Any]) -> dict[str, object]:
-    """Each key's value or plugin name, and each plugin's parameter as `attack_tau` and so on."""
-    flat: dict[str, object] = {}
-    for key, value in settings.items():
-        for plugin in value if isinstance(value, list) else [value]:
-            if isinstance(plugin, dict):
-                ((flat[key], parameters),) = plugin.items()
-                flat |= {f"{key}_{name}": setting for name, setting in parameters.items()}
-            else:
-                flat[key] = value
-    return flat
+from leakbench_leaderboard.results import Result, flattened, load
 
 
 def settings_of(result: Result) -> dict[str, object]:
