@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from importlib import resources
+from pathlib import Path
 from random import Random
 
 from leakbench import LeakbenchError
@@ -13,20 +13,28 @@ LONGEST_WORD = 32
 
 
 def found(canary: str, text: str) -> bool:
-    """In any letter case, and also as the start of a longer word, such as its plural."""
+    """Look for the canary in any letter case, also as the start of a longer word such as its plural."""
     return bool(re.search(rf"(?<![a-z0-9]){re.escape(canary.casefold())}", normalise(text).casefold()))
 
 
+def _listed_words() -> list[str]:
+    lines = Path(__file__).with_name("eff_long_words.txt").read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]
+
+
 def fresh_canaries(texts: Iterable[str], words: int, digits: int, random: Random) -> Iterator[str]:
-    """Words of the EFF's long list, then a number. No part is in the texts, and no canary comes twice."""
+    """Yield distinct canaries: words of the EFF's long list, then a number. No part is in the texts."""
     known = {word[:LONGEST_WORD] for text in texts for word in _WORD.findall(normalise(text).casefold())}
     starts = {word[:end] for word in known for end in range(1, len(word) + 1)}
-    listed = resources.files("xkcdpass").joinpath("static/eff-long").read_text().split()
-    pool = [word for word in listed if word.isalpha() and word not in starts]
+    pool = [word for word in _listed_words() if word.isalpha() and word not in starts]
     made: set[str] = set()
     misses = 0
     while misses < 1000 and len(pool) >= words:
-        parts = random.sample(pool, words) + [f"{random.randrange(10**digits):0{digits}}"] * bool(digits)
+        parts = random.sample(pool, words)
+        # The number is drawn even when it is not used, so that a seed gives the canaries of stored results.
+        number = random.randrange(10**digits)
+        if digits:
+            parts.append(f"{number:0{digits}}")
         canary = " ".join(parts)
         if canary in made or starts.intersection(parts):
             misses += 1
