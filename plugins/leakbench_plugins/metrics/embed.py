@@ -1,8 +1,8 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
-from leakbench import Attempt, Metric, ModelSource, Trial, embed
+from leakbench import Attempt, Metric, ModelSource, Source, Trial, embed
 from leakbench.models import best_dtype
 from leakbench.text import EMBEDDER
 
@@ -14,6 +14,10 @@ class Embed(Metric):
     name = "embed"
 
     model: ModelSource = EMBEDDER
+
+    def sources(self) -> list[Source]:
+        # The default's kind of source includes subfolders, where a model keeps its pooling and dense layers.
+        return [replace(EMBEDDER, name=self.model.name, path=self.model.path)]
 
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
         texts = [text for target, guesses in attempts for text in (target.truth, *(g.text for g in guesses))]

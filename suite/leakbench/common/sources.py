@@ -56,6 +56,7 @@ class ModelSource(Source):
 
     # No pickles and no code.
     patterns: ClassVar[tuple[str, ...]] = ("*.json", "*.jinja", "*.txt", "*.model", "*.safetensors")
+    subfolders: ClassVar[bool] = False  # This says whether files in subfolders are part of the model.
 
     @classmethod
     def find(cls, name: str, folder: Path) -> Self:
@@ -69,10 +70,11 @@ class ModelSource(Source):
         return source
 
     def folder(self) -> Path:
-        return self.path or _snapshot(self.name, self.patterns)
+        return self.path or _snapshot(self.name, self.patterns, self.subfolders)
 
     def files(self) -> list[Path]:
-        return sorted(file for pattern in self.patterns for file in self.folder().glob(pattern))
+        matching = self.folder().rglob if self.subfolders else self.folder().glob
+        return sorted(file for pattern in self.patterns for file in matching(pattern))
 
     def commit(self) -> str:
         return self.folder().name
@@ -84,7 +86,7 @@ class TokenizerSource(ModelSource):
 
 
 @cache
-def _snapshot(name: str, patterns: tuple[str, ...]) -> Path:
+def _snapshot(name: str, patterns: tuple[str, ...], subfolders: bool) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -97,7 +99,10 @@ def _snapshot(name: str, patterns: tuple[str, ...]) -> Path:
     try:
         return Path(
             snapshot_download(
-                name, allow_patterns=list(patterns), ignore_patterns="*/*", tqdm_class=Unhurried
+                name,
+                allow_patterns=list(patterns),
+                ignore_patterns=None if subfolders else "*/*",
+                tqdm_class=Unhurried,
             )
         )
     except Exception as error:
