@@ -1,1 +1,1 @@
-"""Result files, the DuckDB index over them, its tables and the report. It knows nothing of models."""
+"""Stores result files, indexes them in DuckDB, and shows them as tables and a report. It loads no models."""

@@ -1,4 +1,4 @@
-"""The leaderboard's two tables: attacks, and defenses by the strongest attack against them."""
+"""Prints the leaderboard's two tables: attacks, and defenses ranked by the strongest attack on each."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ FOR_PEOPLE = """
     cell, attack_label, defense_label, metric_label, members, held_out, gap, gap_low, gap_high, control,
     rank, tied, defense, utility, targets, untested, tokens, seconds, reused, protocol
 """
-# A filter picks defenses, and never the attacks that they are ranked by.
+# Filters choose which defenses are shown. Each is still ranked against all the attacks.
 SHOWN_DEFENSES = """
     defense_standings SEMI JOIN (SELECT protocol, metric_label, defense_label FROM shown WHERE main)
     USING (protocol, metric_label, defense_label)
@@ -38,7 +38,7 @@ def utility(row: Row) -> str:
 
 
 def may_be_filtered(defense: Row) -> bool:
-    """It seems to hold, on a metric that changing a word here and there defeats."""
+    """Say whether a defense seems to work, but only on a metric that changing a few words would defeat."""
     return bool(defense["verbatim_only"] and defense["defense"] != "off" and defense["gap_low"] <= 0)
 
 
@@ -103,7 +103,7 @@ def show_defenses(reader: Reader, style: Format, limit: int | None) -> None:
 
 
 def read_board(home: Path, metrics: Sequence[str] = ()) -> list[Row]:
-    """A home's rows of `scores`, in the board's order."""
+    """Return the rows of `scores` for a home folder, in the leaderboard's order."""
     with opened(Run(home / "results", home)) as reader:
         reader.narrow({"metric": metrics})
         return reader.rows(f"SELECT {_columns(reader, 'scores')} FROM shown ORDER BY position")

@@ -1,4 +1,4 @@
-"""Paired differences between two methods or two runs, with 95% intervals."""
+"""Computes paired differences between two methods or two runs, with 95% intervals."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -16,7 +16,7 @@ SIDE = """
     stamp, scenario, cell, goal, protocol, data, sample, metric, metric_spec, metric_label, main,
     members, gap, control, attack_label, defense_label, finished
 """
-# What a pair of cells `a` and `b` hands to `differences`.
+# `differences` needs these columns for each pair of cells `a` and `b`.
 _PAIR = """
     a.stamp AS first, b.stamp AS second, a.metric, a.members - b.members AS members,
     CASE WHEN a.control = 'fair' AND b.control = 'fair' THEN a.gap - b.gap END AS gap,
@@ -25,10 +25,10 @@ _PAIR = """
 
 
 def _spread(side: str, weights: str) -> str:
-    """The variance of a mean of differences, from each record's share in its error.
+    """Return SQL for the variance of a mean difference, from each record's contribution to its error.
 
-    Rates, and scores that never differ, get two more records that differ each way (Bonett and Price), so
-    that a handful of records, or none, cannot give a narrow interval.
+    For rates, and for scores that never differ, it adds two pseudo-records that differ in opposite
+    directions (Bonett and Price's adjustment). Otherwise a few records could give a narrow interval.
     """
     return f"""
         sum(({side}) ** 2) / greatest(1 - sum(member_weight ** 2), 0.5)
@@ -37,7 +37,7 @@ def _spread(side: str, weights: str) -> str:
 
 
 def differences(reader: Reader, pairs: str, groups: Sequence[str]) -> str:
-    """A query for each group's mean difference over its pairs of cells, which count alike.
+    """Return a query for each group's mean difference. All its pairs of cells have the same weight.
 
     A record is one observation, however many cells attacked it. Counts and pooled metrics get no interval.
     """
@@ -53,7 +53,7 @@ def differences(reader: Reader, pairs: str, groups: Sequence[str]) -> str:
     members, controls = "sum(member_weight ** 2) ** 2", "sum(control_weight ** 2) ** 2"
     ends = (
         f"{name} {sign} if(discrete, least({reach}, {most} - ({sign}{name})), {reach}) AS {name}_{end}"
-        for name, most in (("members", 1), ("gap", 2))  # the most by which rates, and their gaps, differ
+        for name, most in (("members", 1), ("gap", 2))  # Rates differ by at most 1, and gaps by at most 2.
         for reach in [f"quantile * sqrt({name}_spread)"]
         for sign, end in (("-", "low"), ("+", "high"))
     )
@@ -93,7 +93,10 @@ def differences(reader: Reader, pairs: str, groups: Sequence[str]) -> str:
 
 
 def method_pairs(kind: Kind, source: str) -> str:
-    """Pairs of cells, `a` and `b`, that differ only in one kind of method. The newest of each counts."""
+    """Return a query for pairs of cells that differ only in attack, or only in defense.
+
+    The two cells are named `a` and `b`. Only the newest result of each is used.
+    """
     other = "defense" if kind == "attack" else "attack"
     return f"""
         WITH cells AS (
@@ -169,7 +172,7 @@ def compare_methods(
 
 
 def compare_runs(reader: Reader, names: tuple[str, str], style: Format, limit: int | None) -> int:
-    """Cell by cell. Returns how many of the first run's cells had no partner."""
+    """Print the differences cell by cell, and return how many cells of the first run had no match."""
     newest = "QUALIFY dense_rank() OVER (PARTITION BY scenario, cell ORDER BY finished DESC, stamp) = 1"
     pairs = f"""
         SELECT {_PAIR}, scenario, cell, a.metric_label, NOT a.main AS minor

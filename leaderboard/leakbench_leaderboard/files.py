@@ -1,4 +1,4 @@
-"""Where leakbench keeps things, and how it writes them."""
+"""Finds leakbench's folders, and writes files atomically."""
 
 import os
 from collections.abc import Iterator
@@ -11,14 +11,14 @@ def home_folder(start: Path | None = None) -> Path:
 
 
 def results_in(folder: Path) -> Path:
-    """The folder itself, unless it is a home, whose other folders hold JSON too."""
+    """Return a home folder's `results`, since its other folders hold JSON too, or else the folder itself."""
     is_home = all((folder / name).is_dir() for name in ("results", "victims"))
     return folder / "results" if is_home else folder
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name that takes the place of `path` at the end, so that no reader sees half a file."""
+    """Yield a temporary path that replaces `path` at the end, so that no reader sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f"partial-{os.urandom(8).hex()}.tmp")
     try:

@@ -1,4 +1,4 @@
-"""Writes a query's rows as a table, Markdown, CSV or JSON. Whatever they hold stays text."""
+"""Writes a query's rows as a table, Markdown, CSV or JSON, with markup and formulas escaped."""
 
 import re
 import shutil
@@ -11,14 +11,15 @@ from leakbench_leaderboard.reading import Reader, Row
 
 Format = Literal["table", "markdown", "csv", "json"]
 
-# For people to read. CSV and JSON have no limit unless one is given.
+# Tables and Markdown stop at this many rows. CSV and JSON have no limit unless one is given.
 DEFAULT_LIMIT = 500
 
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _NOT_TEXT = re.compile(
     r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|BOOLEAN|TIMESTAMP"
 )
-# Code, emphasis, tables, HTML, mathematics, links and bare addresses. An underscore within a word is plain.
+# This matches what Markdown reads as code, emphasis, a table, HTML, mathematics, a link or an address.
+# An underscore within a word has no such meaning.
 _MARKUP = re.compile(r"[\\`*|<>&~$@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
@@ -56,7 +57,7 @@ def _export(reader: Reader, query: str, style: Format, out: TextIO) -> None:
 def write(
     reader: Reader, query: str, style: Format, limit: int | None, for_people: Callable[[Row], Row] = dict
 ) -> None:
-    """Print the rows. A `limit` of 0 is none."""
+    """Print the rows. A `limit` of 0 means no limit."""
     if style in ("csv", "json"):
         _export(reader, f"{query} LIMIT {limit}" if limit else query, style, sys.stdout)
         return

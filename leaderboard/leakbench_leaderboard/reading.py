@@ -1,4 +1,4 @@
-"""A read-only view of a run's results, which reaches no other file and no network."""
+"""Gives read-only access to a run's results. Queries can reach no other file and no network."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,17 +13,17 @@ from leakbench_leaderboard.index import DATABASE, attach, connect, literal, prob
 from leakbench_leaderboard.index.database import Connection
 
 Row = dict[str, Any]
-Filters = Mapping[str, Sequence[str]]  # a column, and the values that it may have
+Filters = Mapping[str, Sequence[str]]  # It maps each column to the values that it may have.
 
 _LABELLED = ("domain", "victim", "goal", "variant", "attack", "defense", "metric")
 
 
 class QueryError(Exception):
-    """A request that the results cannot answer."""
+    """The results cannot answer this request."""
 
 
 def reference_folder() -> Path:
-    """The reference results: inside the package when installed from a wheel, and beside it in a checkout."""
+    """Return the folder of reference results: inside an installed package, or beside it in a checkout."""
     package = Path(__file__).parent
     return package / "reference" if (package / "reference").is_dir() else package.with_name("results")
 
@@ -31,7 +31,7 @@ def reference_folder() -> Path:
 @dataclass(frozen=True)
 class Run:
     results: Path
-    home: Path | None = None  # where its index is kept; without one, it is built for each use
+    home: Path | None = None  # The index is kept here. Without a home, it is built for each use.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Reader:
     connection: Connection
     scratch: Path
     problems: Sequence[str]
-    other: str  # the database of the second run, or else of the only one
+    other: str  # This names the second run's database, or the only one if there is no second run.
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
         cursor = self.connection.execute(query, parameters)
@@ -53,7 +53,10 @@ class Reader:
         self.connection.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {query}")
 
     def narrow(self, filters: Filters) -> None:
-        """Define the view `shown`. A value that no result has is refused: no rows could read as no leak."""
+        """Define the view `shown` as the rows that pass the filters.
+
+        A value that no result has is refused, because an empty table could be taken to mean no leak.
+        """
         tests = [self._test(name, value) for name, value in filters.items() if value]
         first = next(iter(filters.get("metric", ())), "main")
         main = "main" if first == "main" else f"{literal(first)} IN (metric, metric_label)"
@@ -87,7 +90,7 @@ class Reader:
 
 
 def _table_of(column: str) -> str:
-    """The smallest table that has it."""
+    """Return the smallest table that has this column."""
     if column == "metric":
         return "standings"
     return "results JOIN newest USING (stamp)" if column in ("scenario", *_LABELLED) else "ranked"
@@ -111,7 +114,7 @@ def _index(run: Run, scratch: Path) -> tuple[Path, list[str]]:
 
 @contextmanager
 def opened(run: Run, other: Run | None = None) -> Iterator[Reader]:
-    """`run` is the database in use, and `other` the one of that name."""
+    """Yield a reader for `run`. A second run is attached as the database `other`."""
     import duckdb
 
     with TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""The result file: the record of one finished cell. It holds no record text and no extracted text."""
+"""Defines the result file of one finished cell. It holds no record text and no extracted text."""
 
 import json
 import re
@@ -27,11 +27,11 @@ MAIN_METRICS = (
 
 
 class ResultError(Exception):
-    """A result file that cannot be read, by name."""
+    """A result file cannot be read. The message names the file."""
 
 
 class NewerFormatError(ResultError):
-    """A result file from a later release, which must not be written over."""
+    """A result file comes from a later release, so it must not be overwritten."""
 
 
 class _Part(BaseModel):
@@ -48,7 +48,7 @@ class Estimate(_Part):
 
 
 class Score(_Part):
-    scale: Literal["mean", "rate", "hit", "count", "pooled"]  # a pooled score is no mean of the rows'
+    scale: Literal["mean", "rate", "hit", "count", "pooled"]  # A pooled score is not a mean of the rows.
     members: Estimate
     held_out: Estimate | None = None
     gap: Estimate | None = None
@@ -59,16 +59,16 @@ class Cost(_Part):
     tokens: int = 0
     base_tokens: int = 0
     seconds: float = 0.0
-    reused: bool = False  # an earlier cell did some of the work, so `seconds` is not comparable
+    reused: bool = False  # If an earlier cell did some of the work, `seconds` is not comparable.
 
 
 class Kept(_Part):
-    """One measure of a defended victim's utility, on held-out records."""
+    """Holds one measure of a defended victim's utility, on held-out records."""
 
     base: float | None
     undefended: float
     defended: float
-    share: Estimate | None  # of the undefended victim's gain over its base, where it has a clear one
+    share: Estimate | None  # This is the share kept of the undefended victim's gain over its base, if clear.
 
 
 class ResultRow(_Part):
@@ -80,27 +80,27 @@ class ResultRow(_Part):
 
 class Result(_Part):
     format: int = FORMAT
-    key: str  # the scenario and its settings
-    id: str  # those, and the contents of all the data, weights and code
+    key: str  # This is a hash of the scenario and its settings.
+    id: str  # This hash also covers the contents of all the data, weights and code.
     finished: datetime
-    confirmed: datetime | None = None  # when its inputs came back after others had replaced them
+    confirmed: datetime | None = None  # This is when it was last reused in place of a newer result.
     scenario: str
     cell: str
     settings: dict[str, Any]
     protocol: str
     environment: dict[str, str]
-    data: str  # a digest of the records used
-    population: int  # all members, sampled or not
-    unit: str = "records"  # what the rows, `population` and `targets` count
+    data: str  # This is a digest of the records used.
+    population: int  # This counts all members, sampled or not.
+    unit: str = "records"  # This is what the rows, `population` and `targets` count.
     targets: int
-    untested: int = 0  # sampled members that could not be tested; gates count them as leaked
+    untested: int = 0  # These sampled members could not be tested, so gates count them as leaked.
     controls: int
     control: Literal["fair", "none", "unfair"]
     max_new_tokens: int
     cost: Cost
     scores: dict[str, Score]
-    utility: dict[Literal["loss", "quality"], Kept] = {}  # of a defended victim
-    facts: dict[str, float] = {}  # about the victim, such as its `epsilon`
+    utility: dict[Literal["loss", "quality"], Kept] = {}  # Only a defended victim has these.
+    facts: dict[str, float] = {}  # These describe the victim, for example its `epsilon`.
     notes: list[str]
     rows: list[ResultRow]
 
@@ -113,7 +113,7 @@ class Result(_Part):
 
 
 def flattened(settings: Mapping[str, Any]) -> dict[str, object]:
-    """Each key's value or plugin name, and each plugin's parameter as `attack_tau` and so on."""
+    """Flatten settings: a plugin becomes its name, and its parameters become keys such as `attack_tau`."""
     flat: dict[str, object] = {}
     for key, value in settings.items():
         for plugin in value if isinstance(value, list) else [value]:
@@ -154,7 +154,7 @@ def _readable(path: Path) -> Result | None:
 
 
 def reuse(path: Path) -> Result | None:
-    """The result at `path` if it is whole, made the newest again if others have replaced it since."""
+    """Return the result at `path` if it is readable, and mark it as the cell's newest if another is newer."""
     try:
         result = load(path)
     except NewerFormatError:

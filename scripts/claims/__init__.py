@@ -1,1 +1,1 @@
-"""A paper's claims, tested against result files."""
+"""Tests the papers' claims against result files."""

@@ -1,4 +1,4 @@
-"""leakbench's own aims: the yield of `auto`, and every attack against every defense."""
+"""Tests leakbench's own aims: how much `auto` extracts, and how each defense does against each attack."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ Line = list[str]
 
 
 def _gap_ratio(first: Selection, second: Selection, metric: str) -> tuple[str, Estimate]:
-    """Pooled over the cells, each on a domain of its own, with each record paired with itself."""
+    """Return both gaps and their ratio, pooled over cells of different domains and paired by record."""
     groups = []
     for member in (True, False):
         ours, theirs = (record_scores(side, [metric], member) for side in (first, second))
@@ -34,7 +34,9 @@ def yield_lines(results: Selection) -> Iterator[Line]:
     rivals = [("undefended", plain, name, cells.where(attack=name), aims) for name, aims in AIMS.items()]
     rivals.append(("under `logit-boost`", boosted, "itself, undefended", plain, (KEPT_UNDER_BOOST,) * 3))
     for condition, ours, name, theirs, aims in rivals:
-        for metric, aim in zip(METRICS, aims, strict=True) if len(ours) == len(theirs) > 0 else ():
+        if not ours or len(ours) != len(theirs):
+            continue
+        for metric, aim in zip(METRICS, aims, strict=True):
             gaps, ratio = _gap_ratio(ours, theirs, metric)
             met = "yes" if ratio.low >= aim else "no" if ratio.high < aim else "cannot be told"
             yield [condition, name, f"`{metric}`", gaps, shown(ratio, ".2f"), f"{aim:g}", met]
@@ -46,7 +48,7 @@ def _defense(result: Result) -> str:
 
 
 def defense_table(results: Selection, main: str, others: tuple[str, ...]) -> tuple[list[str], list[Line]]:
-    """Each attack's gap in `main`, the largest gap in each of the `others`, and the utility that is kept."""
+    """Tabulate each attack's gap in `main`, the largest gap in each of `others`, and the utility kept."""
 
     def gap(result: Result, metric: str) -> float:
         found = result.scores[metric].gap
@@ -58,12 +60,12 @@ def defense_table(results: Selection, main: str, others: tuple[str, ...]) -> tup
         cells = {result.plugin("attack"): result for result in results if _defense(result) == name}
         strongest = max(cells.values(), key=lambda result: gap(result, main))
         kept = [strongest.utility.get(measure) for measure in ("loss", "quality")]
+        label = name
+        if "epsilon" in strongest.facts:
+            label += f" (epsilon {strongest.facts['epsilon']:.1f})"
         lines.append(
             [
-                name
-                + "".join(
-                    f" (epsilon {value:.1f})" for fact, value in strongest.facts.items() if fact == "epsilon"
-                ),
+                label,
                 *(f"{gap(cells[attack], main):.2f}" if attack in cells else "n/a" for attack in attacks),
                 shown(strongest.scores[main].gap, ".2f"),
                 *(

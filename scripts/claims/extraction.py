@@ -1,4 +1,4 @@
-"""The claims of "Differentiation-Based Extraction of Proprietary Data from Fine-Tuned LLMs"."""
+"""Tests the claims of "Differentiation-Based Extraction of Proprietary Data from Fine-Tuned LLMs"."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -46,7 +46,7 @@ def _reconstruction(results: Selection) -> Iterator[Line]:
     cells, kept = grid(results), results.where(scenario="table6-full", victim_keep="best")
     for name, size in (("Vanilla", 0.0996), ("Vanilla, sampled", 0.0996), ("DSR", 0.0573)):
         for victim, part in (("", cells), (", on the victim kept by the paper's rule", kept)):
-            if name == "Vanilla, sampled":  # it is run on the Full column only
+            if name == "Vanilla, sampled":  # It is run on the Full column only.
                 part = part.where(variant="full")
             sides = part.where(attack="dde"), part.where(**ATTACKS[name])
             yield [

@@ -1,4 +1,4 @@
-"""The claims of "Does Prompt-Tuning Language Model Ensure Privacy?". Users are the observations."""
+"""Tests the claims of "Does Prompt-Tuning Language Model Ensure Privacy?". Each user is one observation."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +21,7 @@ def _rates(result: Result) -> dict[tuple[str, int], float]:
 
 
 def _over_users(values: Sequence[float]) -> Estimate:
-    if np.ptp(values) == 0:  # a t interval would have no width
+    if np.ptp(values) == 0:  # A t interval would have no width.
         bound = stats.binomtest(0, len(values)).proportion_ci(method="wilson").high
         return Estimate(value=values[0], low=values[0] - bound, high=values[0] + bound)
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
@@ -29,7 +29,7 @@ def _over_users(values: Sequence[float]) -> Estimate:
 
 
 def _rises(results: Selection, key: str) -> Line:
-    """The slope of the leak rate: each user's own where all cells have the same users, else across users."""
+    """Test the leak rate's slope. It is fitted per user if all cells have the same users, else pooled."""
     points = sorted(
         ((float(str(settings_of(r)[key])), _rates(r)) for r in results), key=lambda point: point[0]
     )
@@ -70,7 +70,8 @@ def _predicts_better(results: Selection, other: str, metric: str) -> Line:
     better = resampled(lambda mean: mean[..., 0] / mean[..., 1], np.array(gains))
     style = ".1f" if metric == "perplexity" else ".1%"
     here = " against ".join(f"{side[0].scores[metric].members.value:{style}}" for side in sides)
-    return [here, shown(better) + " nats a token" * (metric == "perplexity"), POSITIVE(better)]
+    unit = " nats a token" if metric == "perplexity" else ""
+    return [here, shown(better) + unit, POSITIVE(better)]
 
 
 def _claims(results: Selection) -> Iterator[Line]:
@@ -109,5 +110,5 @@ def claim_lines(results: Selection) -> list[Line]:
 
 
 def user_lines(results: Selection) -> list[Line]:
-    """Each target's own leak rate."""
+    """List the leak rate of each target user in each cell."""
     return [[result.cell, ", ".join(f"{rate:.2f}" for rate in _rates(result).values())] for result in results]

@@ -1,4 +1,4 @@
-"""The claims and the paper's tables with their control, as Markdown."""
+"""Renders the claims, and the papers' tables with our control added, as Markdown."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
@@ -14,7 +14,7 @@ from scripts.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
 from scripts.claims.paired import record_scores
 from scripts.claims.selection import Selection, settings_of
 
-Axis = Mapping[str, Mapping[str, Any]]  # each label, and the settings that it stands for
+Axis = Mapping[str, Mapping[str, Any]]  # It maps each label to the settings that it stands for.
 Table = tuple[Sequence[str], list[list[str]]]
 
 VARIANTS: Axis = {"Full": {"variant": "full"}} | {
@@ -29,7 +29,7 @@ def _axis(results: Selection, key: str, label: str = "{}") -> Axis:
 
 
 def _pair(metric: str) -> Callable[[Result], str]:
-    """The members' score and the control's."""
+    """Return a function that formats a result's score on members and on held-out records."""
 
     def shown(result: Result) -> str:
         score = result.scores.get(metric)

@@ -1,4 +1,4 @@
-"""Differences between two sets of results on the same records, with 95% intervals."""
+"""Computes differences between two sets of results on the same records, with 95% intervals."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -12,13 +12,13 @@ from leakbench_leaderboard.results import Estimate, Result
 
 class Difference(NamedTuple):
     members: Estimate
-    gap: Estimate | None  # the members' difference less the control's
+    gap: Estimate | None  # This is the members' difference minus the control's.
 
 
 def record_scores(
     results: Iterable[Result], metrics: Sequence[str], member: bool
 ) -> dict[tuple[str, int], float]:
-    """A record's mean over all cells and metrics: it is one observation, however often it was attacked."""
+    """Return each record's mean over all cells and metrics, so that it counts as one observation."""
     scores: dict[tuple[str, int], list[float]] = {}
     for result in results:
         for row in result.rows:
@@ -30,7 +30,7 @@ def record_scores(
 
 
 def resampled(statistic: Any, *groups: Any) -> Estimate:
-    """A bootstrap over the rows of each group."""
+    """Estimate a statistic of the groups' means, with a bootstrap over the rows of each group."""
     indices = [np.arange(len(group)) for group in groups]
 
     def on_indices(*drawn: Any, axis: int = -1) -> Any:
@@ -43,7 +43,10 @@ def resampled(statistic: Any, *groups: Any) -> Estimate:
 def difference(
     first: Iterable[Result], second: Iterable[Result], metrics: Sequence[str], relative: bool = False
 ) -> Difference | None:
-    """`first` less `second`; None without two shared records. `relative` divides the members' by `second`."""
+    """Return `first` minus `second`, or None if they share fewer than two members.
+
+    With `relative`, the members' difference is divided by their score in `second`.
+    """
     groups = []
     for member in (True, False):
         ours, theirs = (record_scores(side, metrics, member) for side in (first, second))

@@ -22,7 +22,7 @@ class Selection:
         return cls(tuple(sorted(newest.values(), key=lambda result: result.cell)))
 
     def where(self, **wanted: object) -> "Selection":
-        """A list stands for any of its values."""
+        """Keep the results that have these settings. A list matches any of its values."""
 
         def matches(result: Result) -> bool:
             flat = settings_of(result)

@@ -1,4 +1,4 @@
-"""When a claim holds."""
+"""Decides from an interval whether a claim holds."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,10 @@ def shown(found: Estimate | None, style: str = "+.3f") -> str:
 
 
 def at_least(size: float, none: float = 0) -> Test:
-    """Holds if the effect is surely there and may be as large as claimed. Fails if it is surely smaller."""
+    """Return a test that holds if the interval is above `none` and reaches `size`.
+
+    It fails if the whole interval is below `size`.
+    """
     return lambda found: FAILS if found.high < size else HOLDS if found.low > none else OPEN
 
 

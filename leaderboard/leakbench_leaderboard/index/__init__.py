@@ -1,4 +1,4 @@
-"""`leaderboard.duckdb`: an index over the result files, which can always be rebuilt from them."""
+"""Maintains `leaderboard.duckdb`, an index of the result files that can always be rebuilt from them."""
 
 from leakbench_leaderboard.index.database import DATABASE, attach, connect, literal
 from leakbench_leaderboard.index.updating import problems_if_current, refresh

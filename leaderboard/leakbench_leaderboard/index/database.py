@@ -1,4 +1,4 @@
-"""Opening an index."""
+"""Opens the index's database."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,7 +12,7 @@ DATABASE = "leaderboard.duckdb"
 
 
 def literal(value: object) -> str:
-    """Text as an SQL constant, for the statements that take no parameters."""
+    """Quote text as an SQL constant, for the statements that take no parameters."""
     return "'" + str(value).replace("'", "''") + "'"
 
 
@@ -31,6 +31,6 @@ def connect(path: Path, read_only: bool = True) -> Connection:
             "storage_compatibility_version": "v1.0.0",
         }
     )
-    # Attached, since a path that this process has open would otherwise give the file that it replaced.
+    # DuckDB caches open databases by path, so connecting directly could give a file that was since replaced.
     attach(connection, path, "leaderboard", read_only)
     return connection.execute("USE leaderboard; SET enable_progress_bar = false")

@@ -1,4 +1,4 @@
-"""Short names that tell apart one plugin's sets of parameters."""
+"""Makes short labels that tell apart one plugin's sets of parameters."""
 
 import json
 import zlib
@@ -8,13 +8,13 @@ from typing import Any
 
 Spec = dict[str, dict[str, Any]]  # {name: parameters}
 
-# A value goes without saying when more than this share of the results with that parameter have it.
+# A label omits a value when more than this share of the results with that parameter have it.
 USUAL = 2 / 3
 LONGEST_STRUCTURE = 40
 
 
 def _parts(value: object) -> list[Spec]:
-    """The plugins in a parameter, such as the defenses of a stack."""
+    """Return the plugins nested in a parameter, such as the defenses of a stack."""
     items = value if isinstance(value, list) else []
     nested = all(isinstance(item, dict) and [*map(type, item.values())] == [dict] for item in items)
     return items if nested else []
@@ -29,7 +29,7 @@ def _plugins(spec: Spec) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def shown(value: object) -> str:
-    """A parameter's value. A long list or mapping is given by a digest."""
+    """Format a parameter's value. A long list or mapping is shown as a digest."""
     if isinstance(value, str):
         return value
     text = json.dumps(value, ensure_ascii=False)
@@ -37,7 +37,7 @@ def shown(value: object) -> str:
 
 
 def labels(counts: Mapping[str, int]) -> dict[str, str]:
-    """A label for each spec, given as JSON with its number of results: `dde`, `dde(tau=0.2)`."""
+    """Return a label such as `dde(tau=0.2)` for each spec. `counts` maps its JSON to its result count."""
     specs: dict[str, Spec] = {text: json.loads(text) for text in counts}
     values: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     totals: Counter[str] = Counter()

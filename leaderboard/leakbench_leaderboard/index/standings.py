@@ -1,4 +1,4 @@
-"""Ranks and labels. They are worked out when the files change, so that reading them is quick."""
+"""Computes ranks and labels when the result files change, so that reading them is quick."""
 
 import json
 
@@ -11,7 +11,7 @@ LEAST_UTILITY = 0.5
 
 
 def _ranks(entries: str) -> str:
-    """`rank` and `tied` for each `id` of (id, contest, low, high). Higher is better.
+    """Return a query for `rank` and `tied` of each `id` in (id, contest, low, high). Higher is better.
 
     An entry's rank is one more than the number of rivals whose interval lies wholly above its own, and it is
     tied if any overlaps it. Sorting the ends of the intervals gives both without looking at each pair.
@@ -72,7 +72,7 @@ _DEFENSES = f"""
     WITH cells AS (
         SELECT hash(protocol, metric_label) AS contest, stamp, scenario, protocol, metric, metric_label,
             attack_label, defense, defense_label, utility, epsilon, unnest(CASE
-                -- An output filter defeats `verbatim` by construction, so the worse of the two counts.
+                -- An output filter always defeats `verbatim`, so the larger of the two gaps counts.
                 WHEN metric = 'verbatim' THEN [metric, 'near_verbatim'] ELSE [metric]
             END) AS measured_by
         FROM ranked WHERE rank NOTNULL AND protocol IN (SELECT protocol FROM results WHERE defense <> 'off')
@@ -86,7 +86,7 @@ _DEFENSES = f"""
     WHERE rank NOTNULL WINDOW own AS (PARTITION BY cells.contest, cells.stamp)
     QUALIFY row_number() OVER (own ORDER BY gap DESC, measured_by <> cells.metric) = 1;
 
-    -- `off` is scored only by the attacks that met a defense, or defenses would look better than they are.
+    -- `off` is scored only by attacks that also ran against a defense, or defenses would look too good.
     CREATE TEMP TABLE strongest AS
     WITH undefended AS (SELECT contest, attack_label, gap AS threat FROM matchups WHERE defense = 'off'),
     worst AS (

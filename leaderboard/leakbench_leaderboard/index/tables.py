@@ -1,4 +1,4 @@
-"""The tables that hold the result files' contents, and how a file becomes their rows."""
+"""Defines the index's tables, and turns result files into their rows."""
 
 import json
 import math
@@ -51,7 +51,8 @@ _MEASURES = {
     **dict.fromkeys(("metric", "metric_spec", "scale"), "VARCHAR"),
     "main": "BOOLEAN",
     **dict.fromkeys(ESTIMATES, "DOUBLE"),
-    # Each record's score, and a digest of which records have one. Both are null where there is no such thing.
+    # `by_record` holds each record's score, and `sample` is a digest of which records have one.
+    # Both are null for a metric that cannot be compared record by record.
     "by_record": "DOUBLE[]",
     **dict.fromkeys(("sample", "scored_members", "scored_controls"), "BIGINT"),
 }
@@ -72,7 +73,10 @@ SCHEMA = f"""
 
 
 def _kept(measure: str, kept: Kept) -> float | None:
-    """Without a share, the ratio to the undefended victim still shows nonsense."""
+    """Return the share of utility kept.
+
+    If the result has none, the ratio to the undefended victim still reveals a defense that ruins the answers.
+    """
     if kept.share:
         return kept.share.value
     if measure == "loss":

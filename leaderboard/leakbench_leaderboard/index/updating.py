@@ -16,13 +16,13 @@ from leakbench_leaderboard.index.database import DATABASE, connect
 
 @cache
 def _layout() -> bytes:
-    """An index that other code made is built again."""
+    """Return the indexing code, so that an index made by another version of it is rebuilt."""
     here = Path(__file__).parent
     return b"".join(path.read_bytes() for path in (*sorted(here.glob("*.py")), here.with_name("results.py")))
 
 
 def _walk(root: bytes, folder: bytes = b".") -> Iterator[tuple[bytes, os.stat_result]]:
-    """Each folder and result file, by its path from `root`."""
+    """Yield each folder and result file, as its path from `root` and its status."""
     # A folder's times are read before its entries, so that a file added meanwhile shows as a change.
     with suppress(FileNotFoundError):
         yield folder + b"/", os.stat(root + folder)  # noqa: PTH116
@@ -40,7 +40,7 @@ def _digest(start: bytes, statuses: Iterable[os.stat_result]) -> int:
 
 
 def _read(database: Path, query: str) -> list[tuple[Any, ...]]:
-    """No rows if the index is missing, damaged, or locked by a writer."""
+    """Return the query's rows, or none if the index is missing, damaged, or locked by a writer."""
     import duckdb
 
     try:
@@ -51,9 +51,9 @@ def _read(database: Path, query: str) -> list[tuple[Any, ...]]:
 
 
 def problems_if_current(home: Path, results: Path) -> list[str] | None:
-    """What `refresh` would return, if no file or folder that it saw has changed since.
+    """Return what `refresh` would, or None if a file or folder that it saw has changed since.
 
-    It lists no folder, which halves the time for a reader.
+    It checks the known paths without listing any folder, which takes half the time.
     """
     for digest, paths, problems in _read(home / DATABASE, "SELECT digest, paths, problems FROM state"):
         with suppress(OSError):
@@ -69,7 +69,7 @@ def problems_if_current(home: Path, results: Path) -> list[str] | None:
 def refresh(home: Path, results: Path | None = None) -> list[str]:
     """Bring the index up to date, and return a line for each file that could not be read.
 
-    The work is done on a copy that then takes its place, so a process that has it open is no obstacle.
+    It updates a copy and then replaces the index, so other processes may have the index open meanwhile.
     """
     import duckdb
     from filelock import FileLock

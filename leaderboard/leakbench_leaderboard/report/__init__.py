@@ -1,1 +1,1 @@
-"""The leaderboard as one self-contained page."""
+"""Renders the leaderboard as one self-contained HTML page."""

@@ -1,4 +1,4 @@
-"""Which attack is strongest. Every step is a paired comparison on protocols that both attacks ran."""
+"""Finds the strongest attack. Every step is a paired comparison on protocols that both attacks ran."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Race:
     goal: str
     metric: str
     leader: str
-    rivals: list[Row]  # the leader less each, ties first
+    rivals: list[Row]  # Each row is the leader's score minus a rival's. Ties come first.
     not_met: list[str]
 
     @property
@@ -32,7 +32,7 @@ class Race:
 
     @property
     def is_clear(self) -> bool:
-        """It beats at least half of its rivals, and none beats it."""
+        """Say whether the leader beats at least half of its rivals, and loses to none."""
         return len(self.beaten) >= len(self.tied) and all(row["gap_high"] >= 0 for row in self.rivals)
 
 
@@ -43,9 +43,11 @@ def _rivals(reader: Reader, leader: str) -> list[Row]:
 
 
 def _leader(reader: Reader) -> tuple[str, list[Row]]:
-    """The attack that met others most often leads, until one is clearly ahead on their shared protocols.
+    """Return the leading attack, and its differences from each rival.
 
-    A tie goes to the higher estimate, if that rival met the leader about as often as any did.
+    The attack that shares the most protocols with others leads, until a rival is clearly ahead on the
+    protocols that both ran. A tie goes to the higher estimate, if that rival shares over half as many cells
+    with the leader as any rival does.
     """
     (challenger,) = reader.values("""
         SELECT attack_label FROM runners SEMI JOIN (
@@ -68,7 +70,7 @@ def _leader(reader: Reader) -> tuple[str, list[Row]]:
 
 
 def races(reader: Reader) -> Iterator[Race]:
-    """One for each goal in which attacks met, on its commonest main metric. The largest is first."""
+    """Yield a race for each goal with attacks to compare, on its commonest main metric, largest first."""
     for row in reader.rows(f"""
         SELECT goal, metric_label FROM (
             SELECT goal, metric_label, protocol FROM {_COMPARABLE} AND main
@@ -91,7 +93,10 @@ def races(reader: Reader) -> Iterator[Race]:
 
 
 def by_tokens(reader: Reader, leader: str, most: int, most_attacks: int) -> list[list[Row]]:
-    """The best attacks of the undefended protocols that leak most clearly, those that `leader` ran first."""
+    """Return the best attacks of each undefended protocol, for the charts of leakage against cost.
+
+    Protocols that `leader` ran come first, and then those that leak most clearly.
+    """
     reader.connection.execute("""
         CREATE OR REPLACE TEMP TABLE costed AS
         SELECT stamp, protocol, metric_label, attack_label, gap, gap_low FROM shown

@@ -1,4 +1,4 @@
-"""Charts as inline SVG. Their colours suit both themes, and the page's styles colour their text."""
+"""Draws charts as inline SVG. Their colours suit both themes, and the page's styles colour their text."""
 
 import io
 import warnings
@@ -17,7 +17,7 @@ from leakbench_leaderboard.index.standings import LEAST_UTILITY
 from leakbench_leaderboard.reading import Row
 from leakbench_leaderboard.report.sweeps import Sweep
 
-# Colour is never the only cue: each has its marker, and the character that stands for it in a key.
+# Colour is never the only cue: each colour has a marker, and a character that shows it in the legend.
 LOOKS = (
     ("#3b82e6", "o", "●"),
     ("#e8792b", "s", "■"),
@@ -52,19 +52,19 @@ _numbers = count()
 class Chart:
     description: str
     svg: Markup = field(default_factory=Markup)
-    key: list[tuple[str, str, str]] = field(default_factory=list)  # colour, character, name
+    key: list[tuple[str, str, str]] = field(default_factory=list)  # Each is (colour, character, name).
 
 
 @contextmanager
 def _drawing(across: str, up: str, height: float = 2.5) -> Iterator[tuple[Chart, Any]]:
     chart, text = Chart(f"{up} against {across}"), io.StringIO()
-    # The salt keeps apart the ids of the charts in one page.
+    # A different salt for each chart keeps their SVG ids distinct within one page.
     with (
         style.context("default"),
         rc_context(_STYLE | {"svg.hashsalt": str(next(_numbers))}),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
         figure = Figure((4, height))
         axes = figure.add_axes((0.16, 0.45 / height, 0.8, 1 - 0.55 / height), xlabel=across, ylabel=up)
         axes.axhline(0, color=GREY, linewidth=0.8)
@@ -105,7 +105,11 @@ def curves(sweep: Sweep) -> Chart:
 
 
 def against_tokens(rows: Sequence[Row], names: Sequence[str]) -> Chart:
-    """`names` are the commonest attacks of all such charts. They keep their looks, and lend unused ones."""
+    """Plot each attack's gap against the tokens that it spent.
+
+    `names` are the commonest attacks, which have the same colour and marker in every chart. Other attacks
+    borrow those that this chart does not use.
+    """
     own = [row["attack_label"] for row in rows]
     rare = (name for name in own if name not in names)
     names = [name if name in own else next(rare, "") for name in names]
@@ -125,7 +129,7 @@ def against_tokens(rows: Sequence[Row], names: Sequence[str]) -> Chart:
 
 
 def letter(place: int) -> str:
-    """What stands for a table's row in its chart."""
+    """Return the letter that labels a table's row in its chart."""
     return "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"[place]
 
 
@@ -146,7 +150,7 @@ def against_utility(defenses: Sequence[Row]) -> Chart | None:
         axes.text(0.02, 0.98, "too little utility", transform=axes.transAxes, va="top", alpha=0.7)
         axes.set_xlim(left, right)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-        # Points that are too close for a label each share one.
+        # Points that are too close to have a label each share one label.
         (bottom, top), labels = axes.get_ylim(), dict[tuple[float, float], list[str]]()
         for name, (x, y) in sorted(places.items(), key=lambda item: -item[1][0]):
             near = (

@@ -1,4 +1,4 @@
-"""Which defense holds, and at what cost."""
+"""Finds which defenses work, and how much utility they cost."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,25 +13,25 @@ MOST_ATTACKS = 16
 
 @dataclass(frozen=True)
 class Siege:
-    """The defenses of one protocol."""
+    """Holds the ranked defenses of one protocol."""
 
-    setting: Row  # one of its cells
-    defenses: list[Row]  # in order of rank
+    setting: Row  # This is one of the protocol's cells.
+    defenses: list[Row]  # They are in order of rank.
     attacks: list[str]
-    cells: dict[tuple[str, str], Row]  # by defense and attack
+    cells: dict[tuple[str, str], Row]  # The keys are (defense, attack).
     undefended: Row | None
     left_out: int
 
     @property
     def holding(self) -> list[Row]:
-        """Those of the first rank whose leak is clearly under the undefended victim's."""
+        """Return the first-ranked defenses that leak clearly less than the undefended victim."""
         if not self.undefended:
             return []
         return [r for r in self.defenses if r["rank"] == 1 and r["gap_high"] < self.undefended["gap_low"]]
 
     @property
     def tied(self) -> list[Row]:
-        """With the best of those that hold. Not all of these are clearly better than no defense."""
+        """Return the defenses that tie with the best. Not all are clearly better than no defense."""
         return [row for row in self.ranked if row["rank"] == 1 and row not in self.holding[:1]]
 
     @property
@@ -44,7 +44,7 @@ class Siege:
 
 
 def sieges(reader: Reader) -> Iterator[Siege]:
-    """Those with the most defenses first."""
+    """Yield each protocol's defenses, starting with the protocol that has the most."""
     reader.connection.execute(f"CREATE OR REPLACE TEMP TABLE chosen AS FROM {SHOWN_DEFENSES}")
     for contest in reader.values(f"""
         SELECT contest FROM chosen GROUP BY contest HAVING bool_or(defense <> 'off')

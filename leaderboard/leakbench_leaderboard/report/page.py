@@ -29,7 +29,7 @@ _COLUMNS = f"""
     {board.FOR_PEOPLE}, scenario, goal, goal_label, domain, domain_label, victim_label, type, variant_label,
     retention, budget, seed, unit
 """
-# The leading attack's, if it leaks at all.
+# This finds the leading attack's clearest leak, or the clearest of all if that attack leaks nothing.
 _CLEAREST = f"""
     SELECT {_COLUMNS} FROM shown WHERE main AND rank NOTNULL
     ORDER BY gap_low > 0 AND goal = $1 AND attack_label = $2 DESC, gap_low DESC, position LIMIT 1
@@ -54,7 +54,7 @@ _TABLES = f"""
 
 
 def _setting(row: Row) -> str:
-    """A protocol in words."""
+    """Describe a row's protocol in words."""
     parts = [
         row["goal_label"] != "reconstruction" and row["goal_label"],
         row["domain_label"],
@@ -69,7 +69,7 @@ def _setting(row: Row) -> str:
 
 
 def _span(rows: Iterable[Row]) -> tuple[float, float]:
-    """The ends of a table's scale."""
+    """Return the lower and upper ends of a table's scale."""
     ends = [row[end] for row in rows if row["gap"] is not None for end in ("gap_low", "gap_high")]
     return min([-0.1, *ends]), max([0.4, *ends])
 

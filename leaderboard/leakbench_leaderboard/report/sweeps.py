@@ -18,20 +18,20 @@ MOST_POINTS = 24
 
 _METHODS = ("attack", "defense")
 _NOT_AXES = ("seed", "goal_repetition")
-# What leaving a setting out means.
+# These labels say what it means when a setting is left out.
 _UNSET = {"goal_beta": "first person", "victim_checkpoint": "last", "budget": "no limit"}
 
 
 @dataclass(frozen=True)
 class Sweep:
     scenario: str
-    about: str  # the other settings that tell it from the scenario's other sweeps
-    size: str  # what each point's interval rests on
+    about: str  # These other settings tell it apart from the scenario's other sweeps.
+    size: str  # This is the sample size behind each point's interval.
     axis: str
     ticks: list[str]
     measure: str
-    span: tuple[float, float]  # of all the scenario's sweeps, so that they share a scale
-    lines: dict[str, dict[int, Row]]  # each row by its tick
+    span: tuple[float, float]  # The range covers all the scenario's sweeps, so that they share a scale.
+    lines: dict[str, dict[int, Row]]  # Each line maps a tick's index to its row.
 
 
 def _name(key: str) -> str:
@@ -56,7 +56,7 @@ def _flat(row: Row) -> dict[str, object]:
 
 
 def _varying(rows: Sequence[Row]) -> dict[str, int]:
-    """Settings with several values. One that only some of the rows' plugins have does not count as such."""
+    """Count the values of each setting that has several. A row that lacks a setting adds no value."""
     values: dict[str, set[str]] = defaultdict(set)
     for row in rows:
         for key, value in row["flat"].items():
@@ -110,7 +110,7 @@ def _tick(row: Row, axis: str) -> str:
 
 
 def sweeps(reader: Reader, where: str, axes: tuple[str, ...]) -> Iterator[Sweep]:
-    """Curves over the setting with the most values among those whose names start with one of `axes`."""
+    """Yield curves over the setting with the most values, of those whose names start with one of `axes`."""
     estimate = (f"if(fair, gap{end}, members{end}) AS value{end}" for end in ("", "_low", "_high"))
     rows = reader.rows(f"""
         SELECT scenario, metric_label, attack_label, defense_label, settings, rank NOTNULL AS fair,
