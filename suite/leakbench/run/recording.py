@@ -30,6 +30,7 @@ LIBRARIES = (
     "phonenumbers",
     "linkify-it-py",
     "scikit-learn",
+    "sentence-transformers",
 )
 # These may quote records, so a result holds only their digests.
 PRIVATE_KEYS = ("allow", "patterns")
