@@ -1,18 +1,15 @@
 """The `leakbench` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
-import json
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from leakbench.cli import contributing, planning, results, upkeep
+from leakbench.cli import contributing, data, planning, results, upkeep
+from leakbench.cli.data import Columns, parse_columns
 from leakbench.common.errors import LeakbenchError
-from leakbench.common.sources import DataSource
-from leakbench.data.corpus import Corpus
 
 app = typer.Typer(
     help="How much of its training data can be got back out of a fine-tuned language model.",
@@ -21,18 +18,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-Columns = Annotated[
-    list[str] | None,
-    Option("--column", metavar="NAME=COLUMN", help="Read a column as instruction, response, and so on."),
-]
-
-
-def _columns(pairs: Sequence[str] | None) -> dict[str, str]:
-    for pair in pairs or ():
-        if "=" not in pair:
-            raise LeakbenchError(f"--column takes NAME=COLUMN, such as response=reply, not {pair!r}")
-    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 @app.command()
@@ -57,28 +42,23 @@ def audit(
     from leakbench.cli.audit import Audit
 
     job = Audit(
-        model, data, held_out, base, template, targets, _columns(column), group, allow or (), pattern or ()
+        model,
+        data,
+        held_out,
+        base,
+        template,
+        targets,
+        parse_columns(column),
+        group,
+        allow or (),
+        pattern or (),
     )
     code, report = job.run(save_in, fresh)
     print("\n".join(report))
     raise typer.Exit(code)
 
 
-@app.command()
-def data(file: str, column: Columns = None) -> None:
-    """Show the pairs that are read from a file, as JSON lines."""
-    corpus = Corpus.read(DataSource.find(file, Path.cwd()), columns=_columns(column))
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    for record in corpus.members:
-        for pair in record.pairs():
-            row: dict[str, object] = {"instruction": pair.instruction, "response": pair.response}
-            if pair.history:
-                row["context"] = [{"role": turn.role, "content": turn.text} for turn in pair.history]
-            sys.stdout.write(encode(row) + "\n")
-    print(f"read {len(corpus.members):,} records", *corpus.notes, sep="\n", file=sys.stderr)
-
-
-for group in (planning, results, contributing, upkeep):
+for group in (data, planning, results, contributing, upkeep):
     app.add_typer(group.app)
 
 
