@@ -16,6 +16,7 @@ def pytest_run(pytester, home, monkeypatch):
     from huggingface_hub.constants import HF_HOME
 
     monkeypatch.setenv("HF_HOME", HF_HOME)  # pytester moves HOME
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # It would turn the timings off.
     return lambda *arguments: pytester.runpytest_subprocess(*QUICK, *arguments)
 
 

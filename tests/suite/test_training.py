@@ -150,8 +150,8 @@ def test_what_after_epoch_wrote_survives_a_resume_and_half_written_files_do_not(
         train(training, [], "float32", folder, after_epoch)
 
     with pytest.raises(KeyboardInterrupt):
-        leakbench.Workspace.open(tmp_path).trained("key", fill)
-    folder = leakbench.Workspace.open(tmp_path).trained("key", fill)
+        leakbench.Workspace.open(tmp_path).victims.trained("key", fill)
+    folder = leakbench.Workspace.open(tmp_path).victims.trained("key", fill)
     assert calls == [1, 2, 3, 3, 4]
     names = {"training.json", "leakbench-sizes.txt", *(f"epoch-{number}" for number in calls)}
     assert {path.name for path in folder.iterdir()} == names

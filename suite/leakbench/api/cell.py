@@ -75,15 +75,13 @@ class Goal(Plugin, ABC):
 
 
 class Victim(Plugin, ABC):
+    # It contacts no address, so `verify` may run it. A subclass has to say so again.
+    local: ClassVar[bool] = False
+
     @property
     def trains(self) -> bool:
         """Return whether leakbench trains this victim itself, on the split's members."""
         return False
-
-    @property
-    def local(self) -> bool:
-        """Return whether it runs on this machine and contacts no address, so that `verify` may run it."""
-        return self.trains
 
     @property
     def reusable(self) -> bool:

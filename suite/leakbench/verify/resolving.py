@@ -63,7 +63,7 @@ class Resolver:
             raise LeakbenchError("its settings are not those of one cell")
         victim = cell.settings.victim
         # An address need not look like a URL, so only victims that are known to run here are let through.
-        if not victim.local:
+        if not (victim.trains or vars(type(victim)).get("local")):
             raise LeakbenchError(
                 f"the victim {victim.name} is not trained or loaded here, so it is not contacted"
             )

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from leakbench.common.errors import InputError
 from leakbench.data import read_file
-from leakbench.data.json_rows import json_rows
+from leakbench.data import json_rows
 from leakbench.data.limits import EXPANSION_GRACE, MAX_DEPTH, MAX_ROW_SIZE
 
 quick = settings(
@@ -216,6 +216,6 @@ def test_any_damage_gives_pairs_or_an_input_error(read, name, place, damage):
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys, leakbench.data, leakbench.control, leakbench.secrets; print(*sys.modules)"
+    code = "import sys, leakbench.data, leakbench.control, leakbench.text.secrets; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "pyarrow", "datasets", "phonenumbers", "detect_secrets"} & set(loaded.split())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from leakbench.engine import network, shared
 from leakbench.engine.jobs import Job
 from leakbench.engine.runner import Engine
-from leakbench.scenario.nodes import plain
+from leakbench.engine import plain
 
 SERVED = [
     "llama",
