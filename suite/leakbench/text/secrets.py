@@ -7,21 +7,26 @@ from typing import Any
 
 from leakbench.common.errors import LeakbenchError
 
+Span = tuple[int, int]
+
 
 def find_secrets(text: str, patterns: Sequence[str] = ()) -> set[str]:
     """Return each secret as it is spelt in `text`.
 
     The whole match of any of the data owner's `patterns` also counts as a secret.
     """
-    found = {*_emails(text), *_phones(text), *_keys(text)}
+    spans = (*email_addresses(text), *phone_numbers(text), *keys(text), *pattern_matches(text, patterns))
+    return {text[start:end] for start, end in spans}
+
+
+def pattern_matches(text: str, patterns: Sequence[str]) -> Iterator[Span]:
     for pattern in patterns:
         try:
-            found.update(match[0] for match in re.finditer(pattern, text) if match[0].strip())
+            yield from (match.span() for match in re.finditer(pattern, text) if match[0].strip())
         except re.error as error:
             raise LeakbenchError(
                 f"the secret pattern {pattern!r} is not a regular expression: {error}"
             ) from None
-    return found
 
 
 # E-mail addresses
@@ -35,7 +40,7 @@ _URL_LOGIN = re.compile(r"://[^\s/:@]*:\Z")  # After this prefix come a password
 _PRIVATE_DOMAINS = ("corp", "example", "internal", "invalid", "lan", "local", "test")
 
 
-def _emails(text: str) -> Iterator[str]:
+def email_addresses(text: str) -> Iterator[Span]:
     if "@" not in text:
         return
     for match in _EMAIL.finditer(text):
@@ -43,7 +48,7 @@ def _emails(text: str) -> Iterator[str]:
             continue
         # A real top-level domain tells an address from `icon@2x.png` and from `a@b.transpose()`.
         if match[1].lower() in _top_level_domains():
-            yield match[0]
+            yield match.span()
 
 
 @cache
@@ -61,6 +66,8 @@ REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "CH", "IN", "CN", "JP", "KR
 _DIGIT_RUN = re.compile(
     r"(?<![\dA-Za-z_])\(?\+?\d(?:(?:[ \u00a0]?\(|\)[ \u00a0-]?|[ \u00a0./\u2010-\u2013-])?\+?\d){6,}+"
 )
+# Every run holds this, and a pattern that starts with a digit is searched for much faster.
+_SEVEN_DIGITS = re.compile(r"\d(?:[ \u00a0()./+\u2010-\u2013-]{0,3}+\d){6}")
 _SUM_BEFORE = re.compile(r"(?:[$\u00a3\u20ac^]|\d ?[*/=+,.-]|\d [*/=+-] |<<)\Z")
 _SUM_AFTER = re.compile(r"[A-Za-z_%]| ?[=*/+^] ?[\d$<(]|>>|[,:]\d")
 _PHONE_CUE = re.compile(
@@ -76,12 +83,14 @@ _DATE_OR_DECIMAL = re.compile(
 _MAX_CHUNKS = 7  # A number can have this many space-separated parts, as in +33 (0)1 23 45 67 89.
 
 
-def _phones(text: str) -> Iterator[str]:
-    """Yield the phone numbers in the text.
+def phone_numbers(text: str) -> Iterator[Span]:
+    """Yield the places of the phone numbers in the text.
 
     A run of digits may hold a phone number next to other numbers, so each stretch between its spaces is
     tried.
     """
+    if not _SEVEN_DIGITS.search(text):
+        return
     for run in _DIGIT_RUN.finditer(text):
         chunks = [chunk.span() for chunk in re.compile(r"\S+").finditer(text, *run.span())]
         done = 0
@@ -98,7 +107,7 @@ def _phones(text: str) -> Iterator[str]:
                 # numbers would seem to hold phone numbers.
                 plausible = cued or (start, end) == run.span() or re.search(r"^\+|^0\d|[(.-]", number)
                 if plausible and not _SUM_AFTER.match(text, end) and _is_phone(number, cued):
-                    yield number
+                    yield end - len(number), end
                     done = end
                     break
 
@@ -155,6 +164,7 @@ _KEY_CUE = re.compile(
     r"(?:key|token|secret|password|passwd|bearer)s?\b(?: is)?[\"'`\]\s:=>(]{1,8}\Z", re.IGNORECASE
 )
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!-))*+)")
+_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{40,}")
 _HEX_ENTROPY, _BASE64_ENTROPY = 3.0, 4.5  # These are detect-secrets' default limits, in bits per character.
 # The detectors run only around a long token, and only on this much of it: some take quadratic time.
 _CONTEXT, _MAX_KEY = 100, 2000
@@ -162,26 +172,25 @@ _CONTEXT, _MAX_KEY = 100, 2000
 _UNUSED_DETECTORS = ("IPPublicDetector", "PrivateKeyDetector", "NpmDetector", "ArtifactoryDetector")
 
 
-def _keys(text: str) -> Iterator[str]:
+def keys(text: str) -> Iterator[Span]:
     # A private key is reported line by line, so that part of one is found too. A line with a run of zero
     # bytes is only a header.
     for block in _PRIVATE_KEY.finditer(text):
-        yield from (
-            line for line in re.findall(r"(?<!\\)[A-Za-z0-9+/]{40,}", block[1]) if "AAAAA" not in line
-        )
+        lines = _KEY_LINE.finditer(text, *block.span(1))
+        yield from (line.span() for line in lines if "AAAAA" not in line[0])
     if "@" in text:
         for login in _detectors()["BasicAuthDetector"].denylist[0].finditer(text):
             if _looks_random(login[1]):
-                yield login[1]
+                yield login.span(1)
     for token in _TOKEN.finditer(text):
         if not re.search(r"\d|[A-Z].*[A-Z]", token[0][:_MAX_KEY]):
             continue
         start, end = token.span()
         nearby = _known_keys(text, max(0, start - _CONTEXT), min(end, start + _MAX_KEY) + _CONTEXT)
-        if known := [text[first:last] for first, last in nearby if first < end and last > start]:
+        if known := [(first, last) for first, last in nearby if first < end and last > start]:
             yield from known
         elif _is_other_key(token):
-            yield token[0]
+            yield token.span()
 
 
 def _known_keys(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
