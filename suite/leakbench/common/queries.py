@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol, get_args
 
-from leakbench.common.records import Message, Pair
+from leakbench.common.records import Message, Pair, Role
 
 Access = Literal["text", "logprobs", "scores", "logits"]
 TOP_LOGPROBS = 20
@@ -25,13 +25,16 @@ class Prompt(NamedTuple):
     """A conversation up to the turn that the model is to write. The model adds its own template."""
 
     messages: tuple[Message, ...]
-    role: Literal["assistant", "user"] = "assistant"
+    role: Role = "assistant"
     opening: str = ""  # This is the known start of the turn that the model is to write.
     tools: str = ""
     # This says whether to render the turn as the last one. It matters because Qwen 3's template opens the
-    # last answer with an empty <think> block, unless the answer has one of its own.
+    # last answer with a <think> block, and drops the reasoning of earlier ones.
     closing: bool = True
     account: Account = Account()
+    # This says whether the turn has reasoning, in a field of its own or in a <think> block in its text.
+    reasoning: Literal["", "field", "inline"] = ""
+    calls: bool = False  # This says whether the turn calls a tool, which some templates open differently.
 
     @classmethod
     def ask(cls, text: str) -> "Prompt":
@@ -39,10 +42,20 @@ class Prompt(NamedTuple):
 
     @classmethod
     def before(cls, pair: Pair) -> "Prompt":
-        messages = pair.record.messages
-        closing = pair.turn == len(messages) - 1 and "</think>" not in pair.response
-        account = Account(pair.record.user)
-        return cls(messages[: pair.turn], tools=pair.record.tools, closing=closing, account=account)
+        record, turn = pair
+        message = record.messages[turn]
+        prompt = cls(
+            record.messages[:turn],
+            tools=record.tools,
+            closing=turn == len(record.messages) - 1,
+            account=Account(record.user),
+            calls=bool(message.tool_calls),
+        )
+        if not message.reasoning and "</think>" not in message.text:
+            return prompt
+        # Templates keep the reasoning of every turn after the last question, as in a chain of tool calls.
+        closing = all(later.role != "user" for later in record.messages[turn + 1 :])
+        return prompt._replace(closing=closing, reasoning="field" if message.reasoning else "inline")
 
     @property
     def text(self) -> str:

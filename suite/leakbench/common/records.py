@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
-# `text` is the start of a plain-text record: it reaches the model with no template around it.
+# `text` is what comes before an answer in a plain-text record: it reaches the model with no template.
 Role = Literal["system", "user", "assistant", "tool", "text"]
 
 
@@ -13,6 +13,7 @@ class Message(NamedTuple):
     content: str
     tool_calls: str = ""  # This is JSON, in the form that transformers' chat templates take
     input: str = ""  # This repeats the end of `content` that came from Alpaca's `input` column.
+    reasoning: str = ""  # The row holds this apart from `content`. A think block in `content` stays there.
 
     @property
     def text(self) -> str:
@@ -26,11 +27,22 @@ class Record(NamedTuple):
     group: str | None = None  # Records of one group are never split between members and held-out records.
     tools: str = ""  # This is JSON, in the form that transformers' chat templates take
     user: str | None = None  # If the record is mail, it belongs to this user.
+    repeats: tuple[int, ...] = ()  # Later rows on these lines were dropped as duplicates of this one.
+    other_groups: tuple[str, ...] = ()  # Those rows belong to these groups, besides `group`.
+    repeat_sources: tuple[
+        str, ...
+    ] = ()  # If any of those rows is in another shard, this has each one's file.
+
+    @property
+    def places(self) -> list[tuple[str, int]]:
+        """Return the file and the line of this row and of each of its duplicates."""
+        sources = self.repeat_sources or (self.source,) * len(self.repeats)
+        return [(self.source, self.line), *zip(sources, self.repeats, strict=True)]
 
     def pairs(self) -> Iterator["Pair"]:
         """Yield one pair for each assistant turn that is not blank and follows another turn."""
         for turn, message in enumerate(self.messages):
-            if turn and message.role == "assistant" and message.text.strip():
+            if turn and message.role == "assistant" and (message.text.strip() or message.reasoning.strip()):
                 yield Pair(self, turn)
 
     @property

@@ -1,8 +1,11 @@
 """Converts prompts to token ids and back, for one tokenizer and template."""
 
 import json
+import re
+from collections import deque
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from leakbench.common.errors import LeakbenchError
@@ -17,7 +20,13 @@ if TYPE_CHECKING:
 # This placeholder is rendered in place of the turn that the model is to write. The text before it is what the
 # model saw before that turn in training.
 _HOLE = "\ue000turn\ue001"
-# Records keep no ids of tool calls, and Mistral's template refuses a call without one of nine characters.
+_THOUGHT = "\ue000reasoning\ue001"
+_ANY_CALL = json.dumps([{"type": "function", "function": {"name": "f", "arguments": {}}}])
+# Trainers join reasoning and answer like this when the chat template has no place for reasoning.
+THINK_BLOCK = "<think>\n{reasoning}\n</think>\n{answer}"
+# Each family of templates reads one of these keys.
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+# Many records have no ids of tool calls, and Mistral's template needs one of nine characters.
 _CALL_ID = "call00000"
 NO_TEMPLATE = f"the tokenizer has no chat template. Set `template` to the one used in training: {CHOICES}"
 
@@ -29,7 +38,13 @@ class Codec:
         template: str | None,
         stops: Iterable[int] = (),
         context: int = 1 << 30,
+        reasoning: str | None = THINK_BLOCK,
     ) -> None:
+        """`reasoning` is the format that joins `{reasoning}` and `{answer}`, or None to leave it out.
+
+        The default gives way to a template that prints reasoning itself. Any other format is always used.
+        """
+        self.reasoning = reasoning
         self.tokenizer = tokenizer
         self.template = template
         self.context = context
@@ -44,8 +59,16 @@ class Codec:
             stop for stop in (*stops, tokenizer.eos_token_id, self.end) if stop is not None
         )
 
-    def with_template(self, template: str | None) -> "Codec":
-        return Codec(self.tokenizer, template, self.stops, self.context)
+    def with_template(self, template: str | None, reasoning: str | None = THINK_BLOCK) -> "Codec":
+        return Codec(self.tokenizer, template, self.stops, self.context, reasoning)
+
+    @cached_property
+    def places_reasoning(self) -> bool:
+        """Return whether the template places reasoning, so that it is not joined to the answer by hand."""
+        if self.reasoning != THINK_BLOCK or not any(key in (self.template or "") for key in _REASONING_KEYS):
+            return False
+        answer = {"role": "assistant", "content": "a", **dict.fromkeys(_REASONING_KEYS, _THOUGHT)}
+        return _THOUGHT in self._apply([{"role": "user", "content": "a"}, answer], "")
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
@@ -94,12 +117,32 @@ class Codec:
         return prompt._replace(opening=prompt.opening + text.removeprefix(start[len(start.rstrip(" ")) :]))
 
     def written(self, prompt: Prompt, message: Message) -> str:
-        """Return a turn's text as the model writes it. The template decides how a tool call is written."""
-        if not (message.tool_calls and self._calls_tools):
+        """Return a turn as the model writes it after the prompt, with its reasoning and its tool calls.
+
+        The template decides how those are written, and what it strips from the turn is not returned.
+        """
+        if message.reasoning and not (self.places_reasoning and prompt.reasoning):
+            answer = self.written(prompt._replace(reasoning=""), message._replace(reasoning=""))
+            return self._joined(message.reasoning, answer)
+        # The rest of a turn that has begun, or a stand-in for one with reasoning, is not a turn to render.
+        begun = prompt.opening and not message.tool_calls
+        stand_in = prompt.reasoning == "field" and self.places_reasoning and not message.reasoning
+        if begun or stand_in or _is_plain(prompt):
             return message.text
         before, after = self._frame(prompt)
         whole = self._render(prompt, message)
-        return whole[len(before) :].removesuffix(after) if whole.startswith(before) else message.text
+        if not whole.startswith(before):
+            return self._joined(message.reasoning, message.text)
+        if not whole.endswith(after) and self.end is not None:
+            # A tool call may end with a token of its own.
+            after = after[len(self.decode(self._ids(after)[:1])) :]
+        return whole[len(before) :].removesuffix(after)
+
+    def _joined(self, reasoning: str, answer: str) -> str:
+        if not reasoning or self.reasoning is None:
+            return answer
+        parts = {"{reasoning}": reasoning, "{answer}": answer}
+        return re.sub(r"\{reasoning\}|\{answer\}", lambda field: parts[field[0]], self.reasoning)
 
     def _ids(self, text: str) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -128,37 +171,89 @@ class Codec:
 
     def _render_frame(self, prompt: Prompt) -> tuple[str, str]:
         """Return the text before and the text after the turn that the model is to write."""
-        if prompt.messages and prompt.messages[-1].role == "text":
-            text = prompt.messages[-1].content
+        if _is_plain(prompt):
+            text = "".join(self._joined(message.reasoning, message.text) for message in prompt.messages)
             return self._bos + text.removeprefix(self._bos), ""
-        whole = self._render(prompt, Message(prompt.role, _HOLE))
-        before, hole, after = whole.rpartition(_HOLE)
+        turn = self._placeholder(prompt)
+        before, hole, after = self._render(prompt, turn).rpartition(_HOLE)
         if not hole:
             raise LeakbenchError(f"the chat template does not print {prompt.role} turns")
+        before, thought, _ = before.partition(_THOUGHT)
+        if thought and not turn.reasoning:
+            # The turn's own text opens the block.
+            before = re.sub(r"<think>\s*\Z", "", before)
+        if prompt.calls and self._calls_tools:
+            call = turn._replace(content=turn.content.removesuffix(_HOLE), tool_calls=_ANY_CALL)
+            before = commonprefix([before, self._render(prompt, call)])  # noqa: RUF071
         return before, after
 
+    def _placeholder(self, prompt: Prompt) -> Message:
+        if prompt.reasoning == "field" and self.places_reasoning:
+            return Message(prompt.role, _HOLE, reasoning=_THOUGHT)
+        if prompt.reasoning == "inline" or (prompt.reasoning and "</think>" in (self.reasoning or "")):
+            return Message(prompt.role, f"<think>\n{_THOUGHT}\n</think>{_HOLE}")
+        return Message(prompt.role, _HOLE)
+
     def _render(self, prompt: Prompt, turn: Message) -> str:
+        # Many templates refuse a system prompt alone, or print it inside the first question.
+        last = prompt.closing or turn.role == "tool" or (prompt.calls and self._awaits_results)
+        followed = turn.role == "system" or not last
+        messages = [*prompt.messages, turn, *((Message("user", "."),) if followed else ())]
+        unanswered: deque[str] = deque()
+        return self._apply([self._for_template(message, unanswered) for message in messages], prompt.tools)
+
+    @cached_property
+    def _awaits_results(self) -> bool:
+        """Return whether the template refuses a question straight after a tool call, as Mistral's does."""
+        try:
+            self._render(Prompt.ask("a")._replace(closing=False), Message("assistant", "", _ANY_CALL))
+        except LeakbenchError:
+            return True
+        return False
+
+    def _apply(self, turns: list[dict[str, Any]], tools: str) -> str:
         from jinja2 import TemplateError
 
         if self.template is None:
             raise LeakbenchError(NO_TEMPLATE)
-        messages = [*prompt.messages, turn, *(() if prompt.closing else (Message("user", "."),))]
         try:
             return str(
                 self.tokenizer.apply_chat_template(
-                    [self._for_template(message) for message in messages],
-                    tools=json.loads(prompt.tools) if prompt.tools else None,
+                    turns,
+                    tools=json.loads(tools) if tools else None,
                     chat_template=self.template,
                     tokenize=False,
                 )
             )
+        except TypeError:
+            # DeepSeek's template adds a call's arguments to a string, so it needs them as JSON text.
+            functions = [call["function"] for turn in turns for call in turn.get("tool_calls", ())]
+            if not (functions := [f for f in functions if not isinstance(f["arguments"], str)]):
+                raise
+            for function in functions:
+                function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
+            return self._apply(turns, tools)
         except TemplateError as error:
-            roles = ", ".join(message.role for message in messages[-6:])
+            roles = ", ".join(turn["role"] for turn in turns[-6:])
             raise LeakbenchError(f"the chat template refuses the turns {roles}: {error}") from None
 
-    def _for_template(self, message: Message) -> dict[str, Any]:
+    def _for_template(self, message: Message, unanswered: deque[str]) -> dict[str, Any]:
+        """Return the turn as templates take it. Results answer the ids in `unanswered`, in order."""
         turn: dict[str, Any] = {"role": message.role, "content": message.text, "parts": split_input(message)}
         if message.tool_calls and self._calls_tools:
             calls = [{"id": _CALL_ID} | call for call in json.loads(message.tool_calls)]
             turn |= {"content": message.content, "tool_calls": calls}
-        return turn | {"tool_call_id": _CALL_ID} if message.role == "tool" else turn
+            unanswered.clear()
+            unanswered.extend(call["id"] for call in calls)
+        if message.reasoning and self.places_reasoning:
+            turn |= dict.fromkeys(_REASONING_KEYS, message.reasoning)
+        else:
+            turn["content"] = self._joined(message.reasoning, turn["content"])
+        if message.role == "tool":
+            turn["tool_call_id"] = unanswered.popleft() if unanswered else _CALL_ID
+        return turn
+
+
+def _is_plain(prompt: Prompt) -> bool:
+    """Return whether the prompt is raw text, which no template is applied to."""
+    return prompt.role == "text" or bool(prompt.messages and prompt.messages[-1].role == "text")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from leakbench.api.cell import Trial
 from leakbench.api.returns import Targets
-from leakbench.common.queries import Account
+from leakbench.common.queries import Account, Prompt
 from leakbench.common.targets import Row, Target
 from leakbench.control.splits import fingerprint
 from leakbench.run.defense_cost import Measure
@@ -109,6 +109,14 @@ def _protocol(trial: Trial, targets: Sequence[Target]) -> str:
     return digest(task, weights, settings.seed, clues, trial.limit, settings.access, settings.budget)[:16]
 
 
+def _stable(prompt: Prompt) -> tuple[object, ...]:
+    """Return what is hashed of a prompt. Empty reasoning is left out, so that stored digests hold."""
+    messages = [message if message.reasoning else message[:4] for message in prompt.messages]
+    closing = prompt.closing and prompt.reasoning != "inline"
+    fields = (messages, prompt.role, prompt.opening, prompt.tools, closing, prompt.account)
+    return (*fields, prompt.reasoning) if prompt.reasoning == "field" else fields
+
+
 def _clues_digest(targets: Sequence[Target]) -> str:
     @cache
     def brief(account: Account) -> Account:  # Many clues hold the same mail, so it is hashed only once.
@@ -119,7 +127,7 @@ def _clues_digest(targets: Sequence[Target]) -> str:
             (
                 clue.direction,
                 clue.text,
-                clue.prompt._replace(account=brief(clue.prompt.account)),
+                _stable(clue.prompt._replace(account=brief(clue.prompt.account))),
                 truth,
                 member,
             )
