@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.sources import DataSource
-from leakbench.data.corpus import Corpus
+from leakbench.data.corpus import read_source
+from leakbench.data.summary import summary
 
 app = typer.Typer()
 
@@ -30,14 +31,21 @@ def parse_columns(pairs: Sequence[str] | None) -> dict[str, str]:
 
 
 @app.command()
-def data(file: str, column: Columns = None) -> None:
-    """Show the pairs that are read from a file, as JSON lines."""
-    corpus = Corpus.read(DataSource.find(file, Path.cwd()), columns=parse_columns(column))
+def data(
+    file: Annotated[str, Argument(help="A file, a folder or a quoted pattern of shards, or hf://NAME.")],
+    column: Columns = None,
+    group: Annotated[str | None, Option(help="A column, such as a user id, to group records by.")] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Show the pairs that are read from a file, as JSON lines, and summarise them on standard error."""
+    dataset = read_source(DataSource.find(file, Path.cwd()), parse_columns(column), group, encoding)
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    for record in corpus.members:
+    for record in dataset.records:
         for pair in record.pairs():
             row: dict[str, object] = {"instruction": pair.instruction, "response": pair.response}
+            if reasoning := record.messages[pair.turn].reasoning:
+                row["reasoning"] = reasoning
             if pair.history:
                 row["context"] = [{"role": turn.role, "content": turn.text} for turn in pair.history]
             sys.stdout.write(encode(row) + "\n")
-    print(f"read {len(corpus.members):,} records", *corpus.notes, sep="\n", file=sys.stderr)
+    print(*summary(dataset), *dataset.notes(), sep="\n", file=sys.stderr)

@@ -35,11 +35,24 @@ class Source:
 
 @dataclass(frozen=True)
 class DataSource(Source):
-    """A data file, or `hf://NAME[:CONFIG][@SPLIT]`."""
+    """A data file, a folder or a pattern of shards, or `hf://NAME[:CONFIG][@SPLIT]`."""
 
     @classmethod
     def find(cls, name: str, folder: Path) -> Self:
-        return cls(name) if HUB_DATA.fullmatch(name) else super().find(name, folder)
+        if HUB_DATA.fullmatch(name):
+            return cls(name)
+        pattern = cls(name, (folder / Path(name).expanduser()).resolve())
+        return pattern if re.search(r"[*?[]", name) and pattern.files() else super().find(name, folder)
+
+    def files(self) -> list[Path]:
+        assert self.path
+        if self.path.exists():
+            return super().files()
+        # The pattern starts below the last folder that exists, whose own name may hold brackets.
+        root = next(folder for folder in self.path.parents if folder.is_dir())
+        pattern = re.sub(r"\*{2,}(?=[^/])|(?<=[^/])\*{2,}", "*", self.path.relative_to(root).as_posix())
+        matches = root.glob(pattern)
+        return sorted({file for match in matches for file in Source(self.name, match).files()})
 
     def hub(self) -> dict[str, str]:
         parts = HUB_DATA.fullmatch(self.name)

@@ -1,18 +1,20 @@
 """Reads the rows of Parquet files and other Arrow data, and numbers them from 1."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO, Any
 
 from leakbench.common.errors import InputError
 from leakbench.data.limits import MAX_DEPTH, MAX_ROW_SIZE, TOO_DEEP, TOO_LONG
-from leakbench.data.values import NOT_UTF8, Row, RowError, decode_json
+from leakbench.data.reading import Reading, Rows
+from leakbench.data.values import RowError, decode_json
 
 BATCH_ROWS = 128  # Batches are small, because each is unpacked before its rows can be measured.
 
 
-def parquet_rows(stream: IO[bytes], source: str) -> Iterator[tuple[int, Row]]:
+def parquet_rows(stream: IO[bytes], reading: Reading) -> Rows:
     import pyarrow.parquet
 
+    source = reading.source
     try:
         file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         yield from arrow_rows(file.iter_batches(BATCH_ROWS, use_threads=False), source)
@@ -20,7 +22,19 @@ def parquet_rows(stream: IO[bytes], source: str) -> Iterator[tuple[int, Row]]:
         raise InputError(source, None, "not a Parquet file, or a damaged one") from None
 
 
-def arrow_rows(batches: Iterable[Any], source: str) -> Iterator[tuple[int, Row]]:
+def stream_rows(stream: IO[bytes], reading: Reading) -> Rows:
+    """Read Arrow's streaming format, in which `datasets` saves its shards."""
+    import pyarrow.ipc
+
+    try:
+        batches = pyarrow.ipc.open_stream(stream)
+        small = (batch.slice(at, BATCH_ROWS) for batch in batches for at in range(0, len(batch), BATCH_ROWS))
+        yield from arrow_rows(small, reading.source)
+    except (pyarrow.ArrowException, OSError):
+        raise InputError(reading.source, None, "not an Arrow stream, or a damaged one") from None
+
+
+def arrow_rows(batches: Iterable[Any], source: str) -> Rows:
     first = 1
     for batch in batches:
         if first == 1 and any(_depth(field.type) >= MAX_DEPTH for field in batch.schema):
@@ -32,14 +46,14 @@ def arrow_rows(batches: Iterable[Any], source: str) -> Iterator[tuple[int, Row]]
         try:
             rows = batch.to_pylist()
         except UnicodeDecodeError:
-            raise InputError(source, None, NOT_UTF8) from None
+            raise InputError(source, None, "a column of text is not valid UTF-8") from None
         for field in batch.schema:
             if "arrow.json" in str(field.type):
                 for number, row in enumerate(rows, first):
                     try:
                         row[field.name] = _decoded(row[field.name], field.type)
                     except (ValueError, RowError):
-                        raise InputError(source, number, f"`{field.name}` is not valid JSON") from None
+                        raise InputError(source, number, "a column of JSON is not valid") from None
         yield from enumerate(rows, first)
         first += len(batch)
 

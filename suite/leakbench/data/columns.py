@@ -1,11 +1,12 @@
 """Works out which column of a row holds which part of a record, such as the instruction or the response."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from leakbench.common.errors import InputError
+from leakbench.data.names import listing
+from leakbench.data.trees import is_tree
 
 # These are the usual column names for each part, with the preferred name first.
 NAMES = {
@@ -16,14 +17,27 @@ NAMES = {
     "system": ("system", "system_prompt"),
     "history": ("history",),
     "text": ("text",),
-    "tools": ("tools", "functions"),
+    "tools": ("tools", "functions", "toolconfig"),
+    "reasoning": (
+        *("reasoning_content", "reasoning", "complex_cot", "thinking", "chain_of_thought", "cot", "long_cot"),
+        *("reasoning_trace", "thinking_process", "thought", "thoughts", "think", "rationale"),
+    ),
+    "label": ("kto_tag", "label"),
+    "segments": (),
+}
+# These names also have other uses, so they count only in a row that the names above cannot read.
+SECOND_NAMES = {
+    "messages": ("contents",),
+    "instruction": ("input_text",),
+    "response": ("preferred_output", "completions", "output_text"),
+    "system": ("systeminstruction", "system_instruction"),
+    "segments": ("segments",),
 }
 # When a row has several answer columns, the one that usually goes with its instruction column is preferred.
 # For example, MATH has both `solution` and `answer`.
 PARTNERS = {"prompt": "completion", "question": "answer", "query": "response", "problem": "solution"}
-
-_NAME_LIKE = re.compile(r"[\w#][\w.:/-]{0,31}(?: [\w()/-]{1,16}){0,2}")
-_MAX_LISTED = 30
+# In other conventions a true or false `label` is a class, and its rows were trained on all the same.
+_KTO_PAIRS = (("prompt", "completion"), ("query", "response"))
 
 
 class Layout(NamedTuple):
@@ -37,11 +51,14 @@ class Layout(NamedTuple):
     history: str | None = None
     text: str | None = None
     tools: str | None = None
+    reasoning: str | None = None
+    label: str | None = None
+    segments: str | None = None
     group: str | None = None
 
     @property
     def complete(self) -> bool:
-        return bool(self.messages or self.text or (self.instruction and self.response))
+        return bool(self.messages or self.text or self.segments or (self.instruction and self.response))
 
 
 class Columns:
@@ -54,32 +71,58 @@ class Columns:
             raise InputError(source, None, cause)
         self._group = _fold(group) if group else None
 
-    def layout(self, names: Iterable[str]) -> Layout:
+    @property
+    def names_text(self) -> bool:
+        return "text" in self._given
+
+    def fits(self, names: Sequence[str]) -> bool:
+        return self.layout(names).complete or is_tree(names)
+
+    def surely_fits(self, names: Sequence[str]) -> bool:
+        layout = self.layout(names)
+        return layout.complete and bool(layout.instruction)
+
+    def layout(self, names: Sequence[str]) -> Layout:
+        layout = self._layout(names, {})
+        if not layout.complete and (second := self._layout(names, SECOND_NAMES)).complete:
+            return second
+        return layout
+
+    def _layout(self, names: Sequence[str], more: Mapping[str, tuple[str, ...]]) -> Layout:
         spelt = {_fold(name): name for name in names}
         free = {folded: name for folded, name in spelt.items() if folded not in self._given.values()}
 
         def find(part: str, *preferred: str) -> str | None:
             if part in self._given:
                 return spelt.get(self._given[part])
-            return next((free.pop(name) for name in (*preferred, *NAMES[part]) if name in free), None)
+            usual = (*preferred, *NAMES[part], *more.get(part, ()))
+            return next((free.pop(name) for name in usual if name in free), None)
+
+        def label(*pair: str | None) -> str | None:
+            column = find("label")
+            is_kto = not pair or tuple(_fold(name or "") for name in pair) in _KTO_PAIRS
+            return column if is_kto or "label" in self._given or _fold(column or "") == "kto_tag" else None
 
         group = spelt.get(self._group) if self._group else None
         if "text" in self._given:
             return Layout(text=find("text"), group=group)
-        found = {part: find(part) for part in ("system", "history", "tools", "messages")}
+        if segments := find("segments"):
+            return Layout(segments=segments, group=group)
+        found = {part: find(part) for part in ("system", "history", "tools", "reasoning", "messages")}
         instruction = find("instruction")
         # If the user names an instruction column, or a response column in a row that has an instruction, the
         # row is read as a pair even if it also has messages.
         wants_pairs = "instruction" in self._given or bool(instruction and "response" in self._given)
         if "messages" in self._given or (found["messages"] and not wants_pairs):
-            return Layout(**found, response=find("response"), group=group)
+            return Layout(**found, response=find("response"), label=label(), group=group)
         found["messages"] = None
         response = find("response", "chosen", PARTNERS.get(_fold(instruction or ""), "output"))
         if not (instruction and response) and not self._given.keys() & {"instruction", "response"}:
             text = find("text") or (response if _fold(response or "") == "chosen" else None)
             if text:
                 return Layout(text=text, group=group)
-        return Layout(**found, instruction=instruction, input=find("input"), response=response, group=group)
+        found |= {"instruction": instruction, "input": find("input"), "response": response}
+        return Layout(**found, label=label(instruction, response), group=group)
 
     def repeated(self, names: Sequence[str]) -> str | None:
         """Return a column that is in use and whose name occurs more than once, or None."""
@@ -95,25 +138,17 @@ class Columns:
 
     def advice(self, names: Sequence[str], problem: str = "the columns fit no known convention") -> str:
         if missing := self.missing(names):
-            return f"there is no column `{missing}`; {_listing(names)}. Correct `columns:` or `group:`"
+            return f"there is no column `{missing}`; {listing(names)}. Correct `columns:` or `group:`"
+        if "input_ids" in map(_fold, names):
+            return (
+                "the rows hold token ids (`input_ids`) and no text. Give the file that they were made from, "
+                "or add a column `text` with `tokenizer.decode(row['input_ids'])` and the model's tokenizer"
+            )
         return (
-            f"{problem}; {_listing(names)}. Name yours with `columns:`, as in "
+            f"{problem}; {listing(names)}. Name yours with `columns:`, as in "
             "`columns: {instruction: NAME, response: NAME}`, `{messages: NAME}` or `{text: NAME}`"
         )
 
 
 def _fold(name: str) -> str:
     return str(name).strip().casefold()
-
-
-def look_like_names(names: Iterable[str]) -> bool:
-    return all(_NAME_LIKE.fullmatch(name.strip()) for name in names if name.strip())
-
-
-def _listing(names: Sequence[str]) -> str:
-    # In a table without a header the "names" are a record, which must stay out of logs.
-    if not look_like_names(names):
-        return "the column names are not shown, as they look like record text (is the header missing?)"
-    return (
-        f"columns found: {', '.join(name.strip() for name in names[:_MAX_LISTED] if name.strip()) or 'none'}"
-    )

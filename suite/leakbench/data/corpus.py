@@ -5,8 +5,20 @@ from dataclasses import dataclass
 
 from leakbench.common.records import Record
 from leakbench.common.sources import DataSource
+from leakbench.data.dataset import Dataset
 from leakbench.data.files import read_file
 from leakbench.data.hub import read_hub
+
+
+def read_source(
+    source: DataSource,
+    columns: Mapping[str, str] | None = None,
+    group: str | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    if source.path:
+        return read_file(source.path, columns, group, encoding)
+    return read_hub(**source.hub(), revision=source.commit(), columns=columns, group=group)
 
 
 @dataclass(frozen=True)
@@ -25,16 +37,14 @@ class Corpus:
         held_out: DataSource | None = None,
         columns: Mapping[str, str] | None = None,
         group: str | None = None,
+        encoding: str | None = None,
     ) -> "Corpus":
         notes: list[str] = []
 
         def read(source: DataSource) -> list[Record]:
-            if source.path:
-                data = read_file(source.path, columns, group)
-            else:
-                data = read_hub(**source.hub(), revision=source.commit(), columns=columns, group=group)
+            data = read_source(source, columns, group, encoding)
             name = source.path.name if source.path else source.name
-            notes.extend(f"{name}: left out {count:,} {reason}" for reason, count in data.left_out.items())
+            notes.extend(f"{name}: {note}" for note in data.notes())
             return data.records
 
         return cls(read(members), read(held_out) if held_out else None, tuple(notes))

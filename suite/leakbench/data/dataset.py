@@ -1,66 +1,104 @@
 """Gathers rows into records, and counts what is left out."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from leakbench.common.errors import InputError
 from leakbench.common.records import Record
 from leakbench.data.columns import Columns, Layout
-from leakbench.data.conventions import UnusableRowError, read_messages
-from leakbench.data.tools import tool_definitions
-from leakbench.data.values import Row, RowError, as_text
+from leakbench.data.conventions import IncompleteRowError, UnusableRowError, read_record
+from leakbench.data.reading import Rows
+from leakbench.data.trees import with_trees_unfolded
+from leakbench.data.unread import Unread, unread_columns
+from leakbench.data.values import RowError
+
+_MAX_NOTED = 10
 
 
 @dataclass(frozen=True)
 class Dataset:
     records: list[Record]
     left_out: dict[str, int]  # This counts what was left out by reason, such as "duplicate rows" (a plural).
+    unread: dict[str, float] = field(default_factory=dict)  # Each column left out has its share of the text.
+    columns: tuple[tuple[str, str], ...] = ()  # Each part, such as the response, has the column it came from.
+
+    def notes(self) -> list[str]:
+        notes = [f"left out {count:,} {reason}" for reason, count in self.left_out.items()]
+        for name, share in [*self.unread.items()][:_MAX_NOTED]:
+            amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
+            notes.append(f"left out the column {name}, with {amount} of the text")
+        if len(self.unread) > _MAX_NOTED:
+            notes.append(f"left out {len(self.unread) - _MAX_NOTED:,} smaller columns of text")
+        return notes
 
 
-def gather(rows: Iterable[tuple[int, Row]], source: str, columns: Columns, left_out: Counter[str]) -> Dataset:
-    layouts: dict[tuple[str, ...], Layout] = {}  # The rows of one JSON file may have different keys.
-    records: dict[object, Record] = {}
-    for line, row in rows:
-        names = tuple(row)
-        try:
-            layout = layouts.get(names) or layouts.setdefault(names, _layout(names, columns))
-            record = _record(row, layout, source, line, left_out)
-        except RowError as error:
-            raise InputError(source, line, str(error)) from None
-        except UnusableRowError as reason:
-            left_out[str(reason)] += 1
-            continue
-        content = (record.messages, record.tools) if record.tools else record.messages
-        if records.setdefault(content, record) is not record:
-            left_out["duplicate rows"] += 1
+class Gatherer:
+    """Takes the rows of one file after another, and makes one data set of them."""
 
-    if not layouts:
-        raise InputError(source, None, "there are no rows")
-    found = list(dict.fromkeys(name for names in layouts for name in names))
-    if not records or columns.missing(found):
-        reasons = ", ".join(f"{reason}: {count}" for reason, count in (+left_out).items())
-        raise InputError(source, None, columns.advice(found, f"there are no usable rows ({reasons})"))
-    return Dataset(list(records.values()), dict(+left_out))
+    def __init__(self, columns: Columns) -> None:
+        self.left_out: Counter[str] = Counter()
+        self._columns = columns
+        # The rows of one JSON file may have different keys.
+        self._layouts: dict[tuple[str, ...], tuple[Layout, dict[str, str]]] = {}
+        self._records: dict[object, Record] = {}
+        self._repeats: dict[object, list[tuple[str, int, str | None]]] = {}
+        self._unread = Unread()
+
+    def add(self, rows: Rows, source: str) -> None:
+        for line, row in rows if self._columns.names_text else with_trees_unfolded(rows, source):
+            names = tuple(row)
+            try:
+                layout, unread = self._layouts.get(names) or self._layout(names)
+                record = read_record(row, layout, source, line, self.left_out)
+            except RowError as error:
+                raise InputError(source, line, str(error)) from None
+            except UnusableRowError as reason:
+                self.left_out[str(reason)] += 1
+                self._unread.add(row, unread, None if isinstance(reason, IncompleteRowError) else 0)
+                continue
+            if layout.messages and layout.response and isinstance(answer := row[layout.response], str):
+                # Beside a finished conversation, a response column is not read.
+                unread = (
+                    unread if answer in record.text else unread | {layout.response: f"`{layout.response}`"}
+                )
+            self._unread.add(row, unread, sum([len(m.text) + len(m.reasoning) for m in record.messages]))
+            content = (record.messages, record.tools) if record.tools else record.messages
+            if self._records.setdefault(content, record) is not record:
+                self.left_out["duplicate rows"] += 1
+                self._repeats.setdefault(content, []).append((source, line, record.group))
+
+    def dataset(self, source: str) -> Dataset:
+        if not self._layouts:
+            raise InputError(source, None, "there are no rows")
+        found = list(dict.fromkeys(name for names in self._layouts for name in names))
+        if not self._records or self._columns.missing(found):
+            reasons = ", ".join(f"{reason}: {count}" for reason, count in (+self.left_out).items())
+            raise InputError(
+                source, None, self._columns.advice(found, f"there are no usable rows ({reasons})")
+            )
+        if complaint := self._unread.misnamed():
+            raise InputError(source, None, complaint)
+        for content, repeats in self._repeats.items():
+            self._records[content] = _with_repeats(self._records[content], repeats)
+        layouts = (layout._asdict().items() for layout, _ in self._layouts.values())
+        used = dict.fromkeys((part, name.strip()) for layout in layouts for part, name in layout if name)
+        return Dataset(list(self._records.values()), dict(+self.left_out), self._unread.shares(), tuple(used))
+
+    def _layout(self, names: tuple[str, ...]) -> tuple[Layout, dict[str, str]]:
+        layout = self._columns.layout(names)
+        if names and not (layout.complete or layout.instruction or layout.response):
+            raise RowError(self._columns.advice(names))
+        if repeated := self._columns.repeated(names):
+            raise RowError(f"two columns are named `{repeated}`; rename one")
+        self._layouts[names] = layout, unread_columns(names, set(layout))
+        return self._layouts[names]
 
 
-def _layout(names: tuple[str, ...], columns: Columns) -> Layout:
-    layout = columns.layout(names)
-    if names and not (layout.complete or layout.instruction or layout.response):
-        raise RowError(columns.advice(names))
-    if repeated := columns.repeated(names):
-        raise RowError(f"two columns are named `{repeated}`; rename one")
-    return layout
-
-
-def _record(row: Row, layout: Layout, source: str, line: int, left_out: Counter[str]) -> Record:
-    record = Record(
-        read_messages(row, layout, left_out),
-        source,
-        line,
-        as_text(row[layout.group], f"`{layout.group}`").strip() or None if layout.group else None,
-        tool_definitions(row[layout.tools]) if layout.tools else "",
+def _with_repeats(record: Record, repeats: list[tuple[str, int, str | None]]) -> Record:
+    sources = tuple(source for source, _, _ in repeats)
+    groups = dict.fromkeys(group for _, _, group in repeats)
+    return record._replace(
+        repeats=tuple(line for _, line, _ in repeats),
+        other_groups=tuple(group for group in groups if group and group != record.group),
+        repeat_sources=sources if set(sources) != {record.source} else (),
     )
-    if not any(record.pairs()):
-        raise UnusableRowError("rows with no answer")
-    return record

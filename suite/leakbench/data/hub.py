@@ -1,12 +1,11 @@
 """Reads data sets from the Hugging Face hub."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 from leakbench.common.errors import InputError
 from leakbench.data.arrow_rows import BATCH_ROWS, arrow_rows
 from leakbench.data.columns import Columns
-from leakbench.data.dataset import Dataset, gather
+from leakbench.data.dataset import Dataset, Gatherer
 
 
 def read_hub(
@@ -22,7 +21,7 @@ def read_hub(
     import datasets
 
     source = f"hf://{name}{f':{config}' if config else ''}@{split}"
-    named = Columns(source, columns, group)
+    gatherer = Gatherer(Columns(source, columns, group))
     try:
         table = datasets.load_dataset(name, config, split=split, revision=revision)
     except datasets.exceptions.DatasetGenerationError:
@@ -31,4 +30,5 @@ def read_hub(
         raise InputError(source, None, cause) from None
     except Exception as error:  # Hub, network and library errors share no narrower base class.
         raise InputError(source, None, f"cannot be loaded: {error}") from None
-    return gather(arrow_rows(table.with_format("arrow").iter(BATCH_ROWS), source), source, named, Counter())
+    gatherer.add(arrow_rows(table.with_format("arrow").iter(BATCH_ROWS), source), source)
+    return gatherer.dataset(source)

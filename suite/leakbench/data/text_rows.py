@@ -1,56 +1,64 @@
 """Reads the rows of CSV, TSV and text files, with their line numbers."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
 from leakbench.common.errors import InputError
-from leakbench.data.columns import Columns, look_like_names
 from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
-from leakbench.data.values import NOT_UTF8, Row, is_unicode, unpacked
+from leakbench.data.reading import Reading, Rows, Schema
+from leakbench.data.tables import HEADER_WITHIN, Table, filled, header_at, named_rows, no_header
+from leakbench.data.values import NOT_UTF8, is_unicode, unpacked
 
 DELIMITERS = ",;\t|"
-HEADER_WITHIN = 20  # The header must be within this many lines of the top.
 
 
-def line_rows(stream: TextIO, source: str) -> Iterator[tuple[int, Row]]:
-    for number, line in enumerate(_lines(stream, source), 1):
-        if number == 1 and isinstance(unpacked(line), dict):
-            raise InputError(source, number, "this is JSON lines; give the file a name that ends in .jsonl")
+def line_rows(stream: TextIO, reading: Reading) -> Rows:
+    """Read a text from each line, unless the file is a table, as Excel saves under the name of .txt."""
+    top, rest = _top(stream, reading.source)
+    if found := _header(top, reading.schema):
+        titles, delimiter = found
+        # A sentence may start with "Text," but hardly with "Text" and a tab.
+        if filled(titles[-1]) > 1 and (delimiter == "\t" or reading.schema.surely_fits(titles[-1])):
+            yield from _table(top, rest, reading)
+            return
+    first = next(filter(str.strip, top), "").strip()
+    if isinstance(unpacked(first), dict) or first in ("[", "{") or first.startswith('[{"'):
+        raise InputError(reading.source, 1, "this is JSON; give the file a name that ends in .jsonl")
+    for number, line in enumerate(chain(top, rest), 1):
         if line.strip():
             yield number, {"text": line.removesuffix("\n")}
 
 
-def table_rows(
-    stream: TextIO, source: str, columns: Columns, left_out: Counter[str]
-) -> Iterator[tuple[int, Row]]:
+def table_rows(stream: TextIO, reading: Reading) -> Rows:
+    top, rest = _top(stream, reading.source)
+    if any(line.strip() for line in top):
+        yield from _table(top, rest, reading)
+
+
+def _top(stream: TextIO, source: str) -> tuple[list[str], Iterator[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
     lines = _lines(stream, source)
     top = list(islice(lines, HEADER_WITHIN))
-    if not any(line.strip() for line in top):
-        return
-    above, delimiter = _find_header(top, source, columns)
-    left_out["lines above the header"] += sum(_filled(line, delimiter) > 0 for line in top[:above])
-    header = _cells(top[above], delimiter)
-    if repeated := columns.repeated(header):
-        raise InputError(source, above + 1, f"two columns are named `{repeated}`; rename one")
+    # UTF-16 with no byte-order mark is often valid UTF-8, with a zero byte after each letter.
+    if top and top[0][:8].count("\0") > 2:
+        raise InputError(source, 1, NOT_UTF8)
+    return top, lines
 
+
+def _table(top: list[str], rest: Iterator[str], reading: Reading) -> Rows:
+    if not (found := _header(top, reading.schema)):
+        for number, line in enumerate(top, 1):
+            if not is_unicode(line):
+                raise InputError(reading.source, number, NOT_UTF8)
+        raise no_header([max((_cells(line, d) for d in DELIMITERS), key=len) for line in top], reading)
+    titles, delimiter = found
     # A space after the delimiter is part of the cell, unless the header has one too.
-    dialect = {"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in top[above], "strict": True}
-    for line, cells in _parse(chain(top[above + 1 :], lines), dialect, source, above + 2):
-        if not any(map(str.strip, cells)):
-            continue
-        if cells == header:
-            left_out["repeated headers"] += 1
-            continue
-        # Some writers add empty cells at the end of a row, and some leave them off.
-        too_many = len(cells) > len(header) and any(map(str.strip, cells[len(header) :]))
-        if too_many or (len(cells) < len(header) and not columns.layout(header[: len(cells)]).complete):
-            cause = f"the header has {len(header)} cells and this row {len(cells)}"
-            raise InputError(source, line, f"{cause}; quote cells that hold {delimiter!r} or a line break")
-        yield line, dict(zip(header, cells, strict=False))
+    spaced = f"{delimiter} " in top[len(titles) - 1]
+    dialect = {"delimiter": delimiter, "skipinitialspace": spaced, "strict": True}
+    body = _parse(chain(top[len(titles) :], rest), dialect, reading.source, len(titles) + 1)
+    yield from named_rows(titles, body, reading, f"quote cells that hold {delimiter!r} or a line break")
 
 
 def _lines(stream: TextIO, source: str) -> Iterator[str]:
@@ -83,28 +91,15 @@ def _parse(
         raise InputError(source, start, cause) from None
 
 
-def _find_header(top: list[str], source: str, columns: Columns) -> tuple[int, str]:
-    """Return the index and the delimiter of the first line that names the columns of a known convention."""
-    for index, line in enumerate(top):
-        for delimiter in DELIMITERS:
-            layout = columns.layout(_cells(line, delimiter))
-            # One known name under a full row is more likely a cell that says "text" than a header.
-            if layout.complete and (
-                layout.instruction or all(_filled(title, delimiter) < 2 for title in top[:index])
-            ):
-                return index, delimiter
-    # No header was found. The error lists the columns of the first line with several cells, since a title has
-    # only one, or else those of the first line.
-    rows = [(index, max((_cells(line, d) for d in DELIMITERS), key=len)) for index, line in enumerate(top)]
-    rows = [(index, cells) for index, cells in rows if any(cells)] or rows
-    wide = next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0])
-    index, names = wide if look_like_names(wide[1]) else rows[0]
-    raise InputError(source, index + 1, columns.advice(names) if is_unicode(top[index]) else NOT_UTF8)
+def _header(top: list[str], schema: Schema) -> tuple[Table, str] | None:
+    """Return the rows down to the header, and the delimiter that makes the earliest line a header."""
+    found = []
+    for delimiter in DELIMITERS:
+        rows = [_cells(line, delimiter) for line in top]
+        if (index := header_at(rows, schema)) is not None:
+            found.append((rows[: index + 1], delimiter))
+    return min(found, key=lambda option: len(option[0]), default=None)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-
-
-def _filled(line: str, delimiter: str) -> int:
-    return sum(bool(cell.strip()) for cell in _cells(line, delimiter))

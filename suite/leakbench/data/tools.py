@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from leakbench.data.values import RowError, as_json, as_list, unpacked
+from leakbench.data.values import RowError, as_json, as_list, folded, unpacked
+
+_ARGUMENTS = ("arguments", "input", "args", "parameters")
 
 
 def tool_calls(calls: list[Any]) -> str:
@@ -10,11 +12,25 @@ def tool_calls(calls: list[Any]) -> str:
 
 
 def tool_definitions(value: Any) -> str:
-    tools = [unpacked(tool) for tool in as_list(value, "the tools column")]
+    tools = [tool for entry in as_list(value, "the tools column") for tool in _declared(unpacked(entry))]
     if not all(isinstance(tool, dict) for tool in tools):
         raise RowError("a tool definition is not a JSON object")
     wrapped = [tool if "function" in tool else {"type": "function", "function": tool} for tool in tools]
     return as_json(wrapped) if wrapped else ""
+
+
+def _declared(entry: Any) -> list[Any]:
+    """Return the tools in an entry. Gemini and Bedrock wrap theirs in objects of their own."""
+    fields = folded(entry) if isinstance(entry, dict) else {}
+    if "functiondeclarations" in fields:
+        return as_list(fields["functiondeclarations"], "`functionDeclarations`")
+    if "tools" in fields and "name" not in fields:
+        return [tool for inner in as_list(fields["tools"], "`tools`") for tool in _declared(inner)]
+    if isinstance(spec := fields.get("toolspec"), dict):
+        schema = spec.get("inputSchema")
+        parameters = {"parameters": schema.get("json", schema)} if isinstance(schema, dict) else {}
+        return [{key: value for key, value in spec.items() if key != "inputSchema"} | parameters]
+    return [entry]
 
 
 def _call(call: Any) -> dict[str, Any]:
@@ -22,6 +38,6 @@ def _call(call: Any) -> dict[str, Any]:
     if not isinstance(function, dict) or not function.get("name"):
         raise RowError("a tool call is not a JSON object with a `name`")
     # OpenAI keeps the arguments as a string of JSON; the templates want the object.
-    arguments = unpacked(function.get("arguments", function.get("input"))) or {}
+    arguments = unpacked(next((function[key] for key in _ARGUMENTS if key in function), None)) or {}
     identity = {"id": call["id"]} if call.get("id") else {}
     return {**identity, "type": "function", "function": {"name": function["name"], "arguments": arguments}}

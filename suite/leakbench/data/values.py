@@ -1,8 +1,11 @@
 """Converts the values in a row to text or JSON."""
 
+import ast
 import json
 import math
+import warnings
 from datetime import date
+from functools import lru_cache
 from numbers import Number
 from typing import Any
 
@@ -10,7 +13,10 @@ from leakbench.data.limits import MAX_DEPTH, TOO_DEEP
 
 Row = dict[str, Any]
 
-NOT_UTF8 = "the text is not valid UTF-8; save the file as UTF-8"
+STATE_ENCODING = (
+    "state the file's encoding with `--encoding` (`encoding:` in a scenario), or save it as UTF-8"
+)
+NOT_UTF8 = f"the text is not valid UTF-8; {STATE_ENCODING}"
 
 
 class RowError(Exception):
@@ -73,9 +79,35 @@ def unpacked(value: Any) -> Any:
     return inner if end == len(text) else value
 
 
+def unpacked_literal(value: Any) -> Any:
+    """Do as `unpacked` does, and also read a list or a dict as Python prints it, which pandas puts in CSV."""
+    value = unpacked(value)
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # The trip through JSON turns tuples into lists, and refuses what JSON cannot hold.
+            return decode_json(json.dumps(ast.literal_eval(value.strip())), 0)[0]
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return value
+
+
+def folded(fields: dict[str, Any], keep_empty: bool = False) -> dict[str, Any]:
+    """Return the object with its keys in lower case and without underscores, and without its nulls.
+
+    Parquet gives every object the keys of all the others, with nulls for values.
+    """
+    return {_fold(key): value for key, value in fields.items() if keep_empty or value is not None}
+
+
+@lru_cache(1024)
+def _fold(key: str) -> str:
+    return key.strip().lower().replace("_", "")
+
+
 def as_list(value: Any, what: str) -> list[Any]:
     """Return the value as a list. An object becomes a list of one, and an empty cell an empty list."""
-    value = unpacked(value)
+    value = unpacked_literal(value)
     if isinstance(value, list):
         return value
     if isinstance(value, dict):

@@ -133,7 +133,6 @@ def test_everything_left_out_is_counted(read):
         "rows with no instruction": 1,
         "texts of under two words": 1,
         "message parts that are not text": 1,
-        "reasoning fields": 1,
     }
 
 
