@@ -1,21 +1,23 @@
 """Finds card numbers, IBANs and national ids in text. python-stdnum knows their check digits."""
 
 import re
+import string
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
 Span = tuple[int, int]
 
-# Every number here holds such a run, and most texts hold none.
-_RUN = re.compile(r"[0-9](?:(?:[ \u00a0.-]?[0-9A-Z]){6}|[0-9]{3}[A-Z])")
+_AS_CLASSES = bytes.maketrans((string.digits + string.ascii_uppercase).encode(), b"0" * 10 + b"A" * 26)
 # Only Latin letters end a number, because Chinese and Japanese put no space around one.
 _START, _END = r"(?<![0-9A-Za-z_])(?<![0-9]\.)", r"(?![0-9A-Za-z_]|\.[0-9])"
 _CUE_REACH = 48
 
 
 def may_hold_identifier(text: str) -> bool:
-    return bool(_RUN.search(text))
+    """Return whether the text has eight digits in a row, or digits beside capitals, as all of these do."""
+    classes = text.encode(errors="replace").translate(_AS_CLASSES, " \u00a0.-".encode())
+    return b"00000000" in classes or b"0000A" in classes or b"AA00" in classes
 
 
 def _follows(cue: re.Pattern[str], text: str, start: int) -> bool:

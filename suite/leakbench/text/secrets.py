@@ -1,6 +1,7 @@
 """Finds e-mail addresses, phone numbers and keys in text. Nothing here uses the network."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -66,8 +67,8 @@ REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "CH", "IN", "CN", "JP", "KR
 _DIGIT_RUN = re.compile(
     r"(?<![\dA-Za-z_])\(?\+?\d(?:(?:[ \u00a0]?\(|\)[ \u00a0-]?|[ \u00a0./\u2010-\u2013-])?\+?\d){6,}+"
 )
-# Every run holds this, and a pattern that starts with a digit is searched for much faster.
-_SEVEN_DIGITS = re.compile(r"\d(?:[ \u00a0()./+\u2010-\u2013-]{0,3}+\d){6}")
+# Mapping bytes shows that a text holds no such run many times sooner than the pattern does.
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _SUM_BEFORE = re.compile(r"(?:[$\u00a3\u20ac^]|\d ?[*/=+,.-]|\d [*/=+-] |<<)\Z")
 _SUM_AFTER = re.compile(r"[A-Za-z_%]| ?[=*/+^] ?[\d$<(]|>>|[,:]\d")
 _PHONE_CUE = re.compile(
@@ -89,7 +90,7 @@ def phone_numbers(text: str) -> Iterator[Span]:
     A run of digits may hold a phone number next to other numbers, so each stretch between its spaces is
     tried.
     """
-    if not _SEVEN_DIGITS.search(text):
+    if text.isascii() and b"0" * 7 not in text.encode().translate(_DIGITS_AS_ZERO, b" ()./+-"):
         return
     for run in _DIGIT_RUN.finditer(text):
         chunks = [chunk.span() for chunk in re.compile(r"\S+").finditer(text, *run.span())]
@@ -157,6 +158,8 @@ def _parsed(text: str, region: str | None) -> Any:
 # Keys
 
 _TOKEN = re.compile(r"[A-Za-z0-9_+/-]{16,}+(?:\.[A-Za-z0-9_+/-]{16,}+)*+={0,2}")
+_IN_TOKEN = (string.ascii_letters + string.digits + "_+/-").encode()
+_TOKEN_AS_X = bytes.maketrans(_IN_TOKEN, b"x" * len(_IN_TOKEN))
 _TOKEN_TAIL = re.compile(r"[A-Za-z0-9_-]*")
 # These are the prefixes of common keys for which detect-secrets has no detector.
 _KEY_PREFIX = re.compile(r"(?:sk-|[sr]k_(?:test|live)_|hf_|AIza|github_pat_|gsk_|xai-|npm_|whsec_|shpat_)")
@@ -182,6 +185,8 @@ def keys(text: str) -> Iterator[Span]:
         for login in _detectors()["BasicAuthDetector"].denylist[0].finditer(text):
             if _looks_random(login[1]):
                 yield login.span(1)
+    if b"x" * 16 not in text.encode(errors="replace").translate(_TOKEN_AS_X):
+        return
     for token in _TOKEN.finditer(text):
         if not re.search(r"\d|[A-Z].*[A-Z]", token[0][:_MAX_KEY]):
             continue
