@@ -47,5 +47,7 @@ def data(
                 row["reasoning"] = reasoning
             if pair.history:
                 row["context"] = [{"role": turn.role, "content": turn.text} for turn in pair.history]
-            sys.stdout.write(encode(row) + "\n")
+            # JSON is UTF-8, whatever the locale.
+            sys.stdout.buffer.write(encode(row).encode() + b"\n")
+    sys.stdout.buffer.flush()
     print(*summary(dataset), *dataset.notes(), sep="\n", file=sys.stderr)

@@ -83,6 +83,9 @@ def _messages(row: Row, layout: Layout, left_out: Counter[str]) -> tuple[Message
         raise IncompleteRowError("rows with no answer")
     if layout.reasoning and messages:
         messages[-1] = _with_reasoning(messages[-1], row[layout.reasoning], left_out)
+    # Vertex's older chat format, which says `author` for the role, has its system prompt in `context`.
+    if layout.messages and not layout.system and "context" in row and _has_authors(row[layout.messages]):
+        layout = layout._replace(system="context")
     if layout.history:
         messages = read_turns(row[layout.history], f"`{layout.history}`", left_out) + messages
     system = _system(row[layout.system], left_out) if layout.system else ""
@@ -126,7 +129,7 @@ def _best(completions: list[Any]) -> Any:
 
 
 def _with_reasoning(answer: Message, value: Any, left_out: Counter[str]) -> Message:
-    if answer.role != "assistant" or answer.reasoning or not isinstance(value, str | list):
+    if answer.role != "assistant" or answer.reasoning or not isinstance(value, str | list | dict):
         return answer
     steps = value if isinstance(value, list) else [value]
     reasoning = "\n".join(
@@ -139,6 +142,12 @@ def _with_reasoning(answer: Message, value: Any, left_out: Counter[str]) -> Mess
         left_out["cells of reasoning beside an answer that has its own"] += 1
         return answer
     return answer._replace(reasoning=reasoning)
+
+
+def _has_authors(turns: Any) -> bool:
+    return isinstance(turns, list) and all(
+        isinstance(t, dict) and "author" in t and "role" not in t for t in turns
+    )
 
 
 def _system(value: Any, left_out: Counter[str]) -> str:

@@ -61,6 +61,8 @@ class Gatherer:
                 unread = (
                     unread if answer in record.text else unread | {layout.response: f"`{layout.response}`"}
                 )
+            if "context" in unread and row["context"] == record.messages[0].content:
+                unread = {column: name for column, name in unread.items() if column != "context"}
             self._unread.add(row, unread, sum([len(m.text) + len(m.reasoning) for m in record.messages]))
             content = (record.messages, record.tools) if record.tools else record.messages
             if self._records.setdefault(content, record) is not record:
@@ -90,7 +92,7 @@ class Gatherer:
             raise RowError(self._columns.advice(names))
         if repeated := self._columns.repeated(names):
             raise RowError(f"two columns are named `{repeated}`; rename one")
-        self._layouts[names] = layout, unread_columns(names, set(layout))
+        self._layouts[names] = layout, unread_columns(names, {*layout} - {layout.label})
         return self._layouts[names]
 
 

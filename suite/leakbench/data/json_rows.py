@@ -51,6 +51,8 @@ def _document(cursor: "_Cursor", reading: Reading) -> Rows:
     size = cursor.position - start
     row = {name: field.value for name, field in fields.items()}
     is_row = reading.schema.fits([*row]) and not is_by_column(row, reading.schema)
+    if cursor.peek() and is_by_column(row, reading.schema):
+        raise RowError("there is more after the table, which is written by column; save it as JSON lines")
     try:
         rows = None if is_row or cursor.peek() else document_rows(fields, reading)
     except RowError as error:

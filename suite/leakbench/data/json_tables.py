@@ -13,15 +13,18 @@ class Field(NamedTuple):
 
 def is_by_column(document: Row, schema: Schema) -> bool:
     """Return whether the object holds a table column by column, as pandas and `datasets` can write one."""
-    columns = [*document.values()]
-    if _all(columns, dict):
-        numbered = all(map(str.isdecimal, columns[0])) and bool(columns[0])
-        aligned = numbered and all(column.keys() == columns[0].keys() for column in columns)
-    elif _all(columns, list):
-        aligned = len(set(map(len, columns))) == 1 and any(_all(column, str) for column in columns)
+    return bool(_columns(document, schema))
+
+
+def _columns(document: Row, schema: Schema) -> dict[str, dict[Any, Any]]:
+    """Return each column's cells by the index of their row, or nothing if the object is not such a table."""
+    values = [*document.values()]
+    if _all(values, list) and len(set(map(len, values))) == 1 and any(_all(cells, str) for cells in values):
+        columns = {name: dict(enumerate(cells)) for name, cells in document.items()}
     else:
-        return False
-    return aligned and schema.fits([*document])
+        objects = ((name, cells) for name, cells in document.items() if isinstance(cells, dict))
+        columns = {name: cells for name, cells in objects if any(map(str.isdecimal, cells))}
+    return columns if columns and schema.fits([*columns]) else {}
 
 
 def document_rows(fields: dict[str, Field], reading: Reading) -> list[tuple[int, Row]] | None:
@@ -30,10 +33,10 @@ def document_rows(fields: dict[str, Field], reading: Reading) -> list[tuple[int,
     A row that is spread over columns has no line of its own, so it is given its number.
     """
     document = {name: field.value for name, field in fields.items()}
-    if is_by_column(document, reading.schema):
-        first = next(iter(document.values()))
-        keys = first if isinstance(first, dict) else range(len(first))
-        return [*enumerate(({name: cells[key] for name, cells in document.items()} for key in keys), 1)]
+    if columns := _columns(document, reading.schema):
+        reading.left_out["fields beside the rows"] += len(document) - len(columns)
+        keys = dict.fromkeys(key for cells in columns.values() for key in cells)
+        return [*enumerate(({name: cells.get(key) for name, cells in columns.items()} for key in keys), 1)]
     names, data = document.get("columns"), document.get("data")
     if _all(names, str) and _all(data, list):
         assert names and data
@@ -58,7 +61,7 @@ def document_rows(fields: dict[str, Field], reading: Reading) -> list[tuple[int,
         raise RowError(f"the object holds {len(lists)} lists of rows; save each as a file of its own")
     if not lists:
         return None
-    reading.left_out["fields beside the list of rows"] += len(fields) - 1
+    reading.left_out["fields beside the rows"] += len(fields) - 1
     return [*zip(lists[0].lines[1:], lists[0].value, strict=True)]
 
 

@@ -25,7 +25,9 @@ _PARTS = {
 _SINGLE = re.compile(
     "(?:value|secret|name|e?mail|emailaddress|address|phone|phonenumber|iban|card|ssn)(?:e?s)?"
 )
-_NOT_A_NAME = re.compile(r"[@,;|\t]|\d{3}|^\s*\d+(?:\s|$)|.{65}")
+# A column's name may end in a year, as `salary_2024` does, but holds no other long number.
+_NOT_A_NAME = re.compile(r"[@,;|\t]|(?<!\d)(?!20\d\d\s*$)\d{3}|^\s*\d+(?:\s|$)|.{65}")
+_NO_VALUE = ("", "true", "false", "null", "none", "nan", "n/a")
 
 
 class KnownValue(NamedTuple):
@@ -43,7 +45,7 @@ class KnownSubject(NamedTuple):
 def read_known_values(path: Path, encoding: str | None = None) -> list[KnownSubject]:
     """Return the subjects that have a value. The name is one of a subject's values, and the id is not."""
     source, header = str(path), _Header()
-    subjects = []
+    subjects: list[KnownSubject] = []
     for line, row in file_rows(path, Reading(source, header, Counter()), encoding):
         try:
             if path.suffix.lower() == ".txt" and [*row] == ["text"]:
@@ -63,12 +65,14 @@ def read_known_values(path: Path, encoding: str | None = None) -> list[KnownSubj
 
 class _Header:
     def fits(self, names: Sequence[str]) -> bool:
+        # Headings that span columns, above the real header, leave gaps.
+        gaps = "  " in "".join(name.strip()[:1] or "  " for name in names).strip()
         names = [name for name in names if name.strip()]
         if any(map(_NOT_A_NAME.search, names)):
             return False
         if len(names) == 1:
             return bool(_SINGLE.fullmatch(_bare(names[0])) or _parts(tuple(names)))
-        return bool(_parts(tuple(names))) or 2 * sum(map(is_usual, names)) > len(names)
+        return bool(_parts(tuple(names))) or (not gaps and 2 * sum(map(is_usual, names)) > len(names))
 
     def surely_fits(self, names: Sequence[str]) -> bool:
         return False
@@ -116,7 +120,8 @@ def _subject(line: int, row: Row) -> KnownSubject:
     names = full or ([" ".join(first[:1] + last[:1])] if first or last else [])
     values = [KnownValue(name, "name") for name in names]
     for (column, cell), kind in zip(row.items(), _kinds(tuple(row)), strict=True):
-        if column not in columns.values():
+        is_index = column in ("", "Unnamed: 0") and str(cell).isdecimal() and len(str(cell)) < 8
+        if column not in columns.values() and not is_index:
             values += (KnownValue(text, kind) for text in _texts(cell))
     return KnownSubject(
         line, next(iter(identity), None), next(iter(names), None), tuple(dict.fromkeys(values))
@@ -128,14 +133,6 @@ def _texts(cell: Any) -> Iterator[str]:
     if isinstance(cell, list | dict):
         for item in cell.values() if isinstance(cell, dict) else cell:
             yield from _texts(item)
-    elif (text := as_text(cell, "a cell").strip()).lower() not in (
-        "",
-        "true",
-        "false",
-        "null",
-        "none",
-        "nan",
-        "n/a",
-    ):
+    elif (text := as_text(cell, "a cell").replace("\u00a0", " ").strip()).lower() not in _NO_VALUE:
         # Parquet and pandas write a date as midnight on that day.
         yield text.removesuffix(" 00:00:00")

@@ -73,8 +73,8 @@ def _add(spelt: dict[str, Any], content: Content, left_out: Counter[str]) -> Non
         content.texts.append(as_json(part["json"]))
     elif any(word in name for name in ([kind] if kind else part) for word in _MEDIA):
         left_out["message parts that are not text"] += 1
-    elif part.keys() - {"type"}:
-        raise RowError("a part of its content is of an unknown kind; put its text under `text`")
+    else:
+        raise RowError("a part of its content has no `text`, and is not of a kind that is known")
 
 
 def _result(result: Any, left_out: Counter[str]) -> str:

@@ -38,11 +38,11 @@ def shards(path: Path, files: Sequence[Path]) -> list[Path]:
                 file, None, f"{UNKNOWN_FORMAT}. To leave it out, give a pattern such as `*.jsonl`"
             )
     splits_named = [set(_SPLIT.findall(place.as_posix().lower())) for place in places.values()]
-    if path.is_dir() and len(mixed := set.union(*splits_named) - set.intersection(*splits_named)) > 1:
-        cause = (
-            f"its files belong to several splits ({', '.join(sorted(mixed))}); give one file, or a pattern"
-        )
-        raise InputError(path, None, f"{cause} such as `train*`")
+    # Files that name no split count as training data.
+    mixed = set.union(*splits_named) - set.intersection(*splits_named)
+    if path.is_dir() and mixed - {"train"}:
+        cause = f"its files belong to several splits ({', '.join(sorted(mixed))})"
+        raise InputError(path, None, f"{cause}; give one file, or a pattern such as `train*`")
     return [*places]
 
 

@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 from leakbench.common.errors import InputError
 from leakbench.data.limits import MAX_ROW_SIZE, TOO_LONG
+from leakbench.data.names import is_usual
 from leakbench.data.reading import Reading, Rows, Schema
 from leakbench.data.tables import HEADER_WITHIN, Table, filled, header_at, named_rows, no_header
 from leakbench.data.values import NOT_UTF8, is_unicode, unpacked
@@ -24,6 +25,8 @@ def line_rows(stream: TextIO, reading: Reading) -> Rows:
             yield from _table(top, rest, reading)
             return
     first = next(filter(str.strip, top), "").strip()
+    if "\t" in first and all(map(is_usual, first.split("\t"))):
+        raise no_header([_cells(line, "\t") for line in top], reading)
     if isinstance(unpacked(first), dict) or first in ("[", "{") or first.startswith('[{"'):
         raise InputError(reading.source, 1, "this is JSON; give the file a name that ends in .jsonl")
     for number, line in enumerate(chain(top, rest), 1):

@@ -74,7 +74,7 @@ def _turn(turn: Any, left_out: Counter[str]) -> list[Message]:
     if (
         len(turn) == 2
         and isinstance(text := turn.get("content"), str)
-        and turn.get("role") in ("user", "assistant")
+        and turn.get("role") in ("user", "assistant", "system")
     ):
         return [Message(turn["role"], as_text(text, "its content"))]
     fields = folded(turn)

@@ -58,8 +58,9 @@ def unread_columns(names: tuple[str, ...], used: set[str | None]) -> dict[str, s
 
 def _size(value: Any) -> int:
     if isinstance(value, str):
-        # Tables hold their numbers as text.
-        return len(value) if any(map(str.isalpha, value)) or len(value) > 8 else 0
+        # Tables hold their numbers and booleans as text.
+        is_text = len(value) > 8 or (any(map(str.isalpha, value)) and value.lower() not in ("true", "false"))
+        return len(value) if is_text else 0
     if isinstance(value, list | dict):
         return sum(map(_size, value.values() if isinstance(value, dict) else value))
     return 0

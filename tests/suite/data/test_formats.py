@@ -12,8 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from leakbench.common.errors import InputError
-from leakbench.data import read_file
-from leakbench.data import json_rows
+from leakbench.data import json_rows, read_file
 from leakbench.data.limits import EXPANSION_GRACE, MAX_DEPTH, MAX_ROW_SIZE
 
 quick = settings(
