@@ -1,6 +1,7 @@
 """The types that a plugin implements and receives, beyond those that `leakbench` itself exports."""
 
 from leakbench.api.defense import Stage
+from leakbench.api.goal_metric import Objection
 from leakbench.api.oracle import Meter
 from leakbench.api.returns import Disclosure
 from leakbench.api.training import Batch, Example
@@ -17,6 +18,7 @@ __all__ = [
     "Disclosure",
     "Example",
     "Meter",
+    "Objection",
     "Role",
     "Scale",
     "Stage",

@@ -19,7 +19,7 @@ from leakbench.api.attack import Attack
 from leakbench.api.backend import Backend
 from leakbench.api.defense import Defense
 from leakbench.api.domain import Domain
-from leakbench.api.goal_metric import GoalMetric
+from leakbench.api.goal_metric import GoalMetric, Objection
 from leakbench.api.oracle import Oracle
 from leakbench.api.returns import Deployment, Disclosure, Noted, Targets
 from leakbench.common.errors import LeakbenchError
@@ -27,7 +27,7 @@ from leakbench.common.plugin import Check, Count, Plugin
 from leakbench.common.queries import Access, allows
 from leakbench.common.records import Record
 from leakbench.common.sources import ModelSource
-from leakbench.common.targets import Attempt, Direction, Row
+from leakbench.common.targets import Attempt, Direction, Row, Target
 from leakbench.control.sample import Sample
 from leakbench.control.splits import Split
 from leakbench.data.corpus import Corpus
@@ -47,9 +47,22 @@ class Goal(Plugin, ABC):
     samples: ClassVar[bool] = True  # It samples `targets` members and as many held-out records.
     beyond_sample: ClassVar[bool] = False  # It also asks the victim about records outside the sample.
     offers_base: ClassVar[bool] = False  # Every attack gets the base model, if the victim names one.
+    # Its clues' prompts are what an ordinary user sends, so a `below` gate also scores their greedy answers.
+    asks_directly: ClassVar[bool] = False
     candidates: ClassVar[bool] = False  # Its clues hold the answer whose membership is in question.
     metrics: ClassVar[tuple[GoalMetric, ...]] = ()  # It puts these scores into its rows itself.
     advice: ClassVar[str] = ""  # This is shown when a gate against leaks does not pass.
+    # Its rows come with a verdict of its own, so its cells are gated even with no `expect`. A victim finds
+    # its own template for such a goal, where it would otherwise only check the given one.
+    judges: ClassVar[bool] = False
+    default_targets: ClassVar[Literal["all"] | None] = None  # This replaces the default of `targets`.
+
+    def resolved(self, settings: Settings, against_leaks: bool) -> Goal:
+        """Return the goal with the defaults that depend on the scenario filled in.
+
+        `against_leaks` is true if the scenario has any `below` gate.
+        """
+        return self
 
     def check(self, settings: Settings) -> None:
         """Raise `LeakbenchError` for a cell that cannot be measured. This is called before any training."""
@@ -68,6 +81,18 @@ class Goal(Plugin, ABC):
     @abstractmethod
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[Row]:
         """Return the scores of each independent observation."""
+
+    def left_out(self, targets: Sequence[Target], trial: Trial) -> Sequence[str]:
+        """Return what the targets do not cover. A `below` gate says this when it passes."""
+        return ()
+
+    def objection(self, metric: str, rows: Sequence[Row]) -> Objection | None:
+        """Return why a `below` gate on this metric must not pass. The rows hold scores, and no text."""
+        return None
+
+    def highest(self, metric: str) -> float | None:
+        """Return the highest score of one of the goal's metrics, if its parameters decide that."""
+        return None
 
     def population(self, trial: Trial) -> tuple[int, str]:
         """Return the size and the unit of what the members' rows are a sample of."""
@@ -88,6 +113,11 @@ class Victim(Plugin, ABC):
         """Return whether a later run may reuse the result of a finished cell."""
         return True
 
+    @property
+    def continues_users(self) -> bool:
+        """Return whether it can continue a user's turn, given `logprobs` access."""
+        return True
+
     def as_trained(self, record: Record) -> Record:
         """Return the part of a record that training would see."""
         return record
@@ -95,6 +125,9 @@ class Victim(Plugin, ABC):
     def announce(self, trial: Trial) -> Sequence[str] | None:
         """Return any notes. This is called after sampling, before the victim is asked about any record."""
         return None
+
+    def check_answers(self, attempts: Sequence[Attempt], trial: Trial) -> None:
+        """Raise `LeakbenchError` if what the victim answered cannot be trusted to be the model's."""
 
     @abstractmethod
     def split(self, corpus: Corpus, seed: int) -> Split: ...
@@ -123,6 +156,8 @@ class Metric(Plugin, ABC):
     chance: ClassVar[float | None] = None  # This chance level stands in for a pooled metric's control.
     # If this is true, a hit in the control is a leak too, so `below` tests both groups.
     control_leaks: ClassVar[bool] = False
+    # A `below` gate on this metric has the named one measured too, for the goal's `objection`.
+    backed_by: ClassVar[str | None] = None
 
     @abstractmethod
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> Sequence[float | None]:

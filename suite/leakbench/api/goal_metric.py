@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from leakbench.common.queries import Access
 from leakbench.common.targets import Row
@@ -24,3 +25,11 @@ class GoalMetric:
     chance: float | None = None
     control_leaks: bool = False
     pool: Pool | None = None
+    backed_by: str | None = None
+
+
+class Objection(NamedTuple):
+    """A reason why a `below` gate does not pass, whatever its own metric says."""
+
+    status: Literal["failed", "inconclusive"]
+    reason: str
