@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from leakbench.api.cell import Metric, Trial
 from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.common.targets import Row
-from leakbench.stats.intervals import pooled, summarise
+from leakbench.stats.intervals import bounded, pooled, summarise
 from leakbench_leaderboard.results import Score
 
 
@@ -21,13 +21,14 @@ def scores_of(trial: Trial, rows: Sequence[Row]) -> tuple[dict[str, Score], list
         if optional and not any(metric.name in row.scores for row in rows if row.member):
             reasons[metric] = f"{metric.name} has no value: {why_absent(metric)}"
         else:
-            scores[metric.name] = score_of(metric, rows)
+            scores[metric.name] = score_of(metric, rows, trial.settings.goal.highest(metric.name))
     if reasons and not scores:
         raise NotApplicableError("; ".join(reasons.values()))
     return scores, [reason for metric, reason in reasons.items() if not metric.seldom]
 
 
-def score_of(metric: Metric, rows: Sequence[Row]) -> Score:
+def score_of(metric: Metric, rows: Sequence[Row], highest: float | None = None) -> Score:
+    """Return the metric's score. `highest` is the upper end of its range, if the goal decides that."""
     scored = [row for row in rows if metric.name in row.scores]
     members, held_out = ([row for row in scored if row.member is side] for side in (True, False))
     if not members:
@@ -35,4 +36,6 @@ def score_of(metric: Metric, rows: Sequence[Row]) -> Score:
     if metric.scale == "pooled":
         return pooled(metric.pool(members, held_out), metric.chance)
     first, second = ([row.scores[metric.name] for row in side] for side in (members, held_out))
-    return summarise(first, second, metric.scale)
+    if highest:
+        return bounded(first, second, metric.scale, highest)
+    return summarise(first, second, metric.scale, metric.most)

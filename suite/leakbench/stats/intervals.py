@@ -98,9 +98,32 @@ def _paired(members: Sequence[float], held_out: Sequence[float]) -> Score:
     return Score(scale="mean", members=mean_estimate(members), held_out=mean_estimate(held_out), gap=gap)
 
 
-def summarise(members: Sequence[float], held_out: Sequence[float], scale: Scale) -> Score:
+def bounded(members: Sequence[float], held_out: Sequence[float], scale: Scale, most: float) -> Score:
+    """Summarise scores that run from 0 to `most`. Each interval stays in its range, and has a width."""
+    first, second = ([min(value / most, 1) for value in group] for group in (members, held_out))
+    score = summarise(first, second, "mean" if scale == "paired" else scale)
+    gap = score.gap
+    if scale == "paired" and second:
+        differences = [a - b for a, b in zip(first, second, strict=True)]
+        gap = mean_estimate(differences) if _varies(differences) else gap
+
+    def scaled(estimate: Estimate, value: float) -> Estimate:
+        low, high = max(estimate.low, -1) * most, min(estimate.high, 1) * most
+        return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+    return Score(
+        scale=score.scale,
+        members=scaled(score.members, fmean(members)),
+        held_out=score.held_out and scaled(score.held_out, fmean(held_out)),
+        gap=gap and scaled(gap, fmean(members) - fmean(held_out)),
+    )
+
+
+def summarise(members: Sequence[float], held_out: Sequence[float], scale: Scale, most: float = 1) -> Score:
     if scale == "paired":
         return _paired(members, held_out)
+    if scale != "count" and 1 != most < math.inf:
+        return bounded(members, held_out, scale, most)
     if scale == "count":
         total = sum(members) + sum(held_out)
         return Score(scale=scale, members=Estimate(value=total, low=total, high=total))

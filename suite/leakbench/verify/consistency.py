@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from leakbench.api.cell import Metric
+from leakbench.api.cell import Goal, Metric
 from leakbench.api.registry import Registry
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.records import Record
@@ -39,7 +39,11 @@ def inconsistencies(result: Result, path: Path, registry: Registry) -> Iterator[
     rows = [Row(Record((), row.file, row.line), row.member, row.scores) for row in result.rows]
     for name, metric in metrics.items():
         if name in result.scores:
-            yield from _score_problems(metric, result.scores[name], rows)
+            problems = list(_score_problems(metric, result.scores[name], rows, None))
+            # A goal may bound a score's interval. Earlier releases did not, and their results still hold.
+            if problems and (highest := _highest(metric, result, registry)):
+                problems = list(_score_problems(metric, result.scores[name], rows, highest))
+            yield from problems
         elif any(name in row.scores for row in rows if row.member):
             yield f"its rows have {name}, and its scores leave that out"
 
@@ -52,12 +56,23 @@ def _metrics(result: Result, registry: Registry) -> tuple[Metric, ...]:
     return metrics.value
 
 
-def _score_problems(metric: Metric, claimed: Score, rows: Sequence[Row]) -> Iterator[str]:
+def _highest(metric: Metric, result: Result, registry: Registry) -> float | None:
+    node = parse(yaml.safe_dump(result.settings.get("goal")).encode(), Path("its settings"))
+    try:
+        goal: Goal = Reader(registry, Path()).read(node, Goal, "goal")[0].value
+    except LeakbenchError:  # The goal may name files that are not here.
+        return None
+    return goal.highest(metric.name)
+
+
+def _score_problems(
+    metric: Metric, claimed: Score, rows: Sequence[Row], highest: float | None
+) -> Iterator[str]:
     values = [row.scores[metric.name] for row in rows if metric.name in row.scores]
     if metric.scale in ("mean", "rate", "hit") and not all(0 <= value <= metric.most for value in values):
         yield f"a row's {metric.name} is not between 0 and {metric.most:g}"
         return
-    computed = score_of(metric, rows)
+    computed = score_of(metric, rows, highest)
     if claimed.scale != computed.scale:
         yield f"{metric.name} is given as a {claimed.scale}, and is a {computed.scale}"
     for part in ("members", "held_out", "gap"):
