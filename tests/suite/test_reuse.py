@@ -15,11 +15,11 @@ from leakbench_leaderboard.board import read_board
 
 
 def test_a_rerun_reuses_the_result_and_checks_the_gates_again(run):
-    (first,) = run()
+    (first,) = run(expect=[{"metric": "verbatim", "below": 0.99}])
     (second,) = run(expect=[{"metric": "verbatim", "below": 0.1}])
     assert (first.stored, second.stored, second.status) == (False, True, "failed")
     assert second.result == first.result
-    assert not run(fresh=True)[0].stored
+    assert not run(fresh=True, expect=[{"metric": "verbatim", "below": 0.1}])[0].stored
 
 
 def test_weights_overwritten_in_place_are_audited_again(run, leaky_copy, base, monkeypatch):

@@ -65,6 +65,7 @@ def test_each_form_that_the_reader_takes_is_valid(validator, text):
         "type: i-r",
         "targets: 0",
         "tier: cup",
+        "expect: []",
         "expect: [{metric: verbatum, below: 0.1}]",
         "expect: [{metric: verbatim, belw: 0.1}]",
         "expect: [{metric: verbatim}]",

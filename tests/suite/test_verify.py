@@ -163,7 +163,7 @@ def test_missing_or_different_data_or_weights_are_said(run, verify, clinic, tmp_
 
 def test_paths_and_allowed_text_come_from_the_scenario_wherever_it_is(run, verify, clinic, tmp_path):
     shutil.copy(clinic.members, tmp_path / "train.jsonl")
-    run(domain={"files": "train.jsonl"}, targets=4, allow=["Seen on Monday"], patterns=["ID-\\d+"])
+    run(domain={"files": "train.jsonl"}, targets=4, allow=["Seen on Monday"], patterns=["\\d{3}-\\d{4}"])
     folder = tmp_path / "deep/down"
     folder.mkdir(parents=True)
     for name in ("train.jsonl", "test.audit.yaml"):

@@ -5,19 +5,25 @@ from collections.abc import Iterator, Sequence
 
 from leakbench.api.cell import Settings
 from leakbench.common.records import listed
-from leakbench.scenario.gates import Decision
+from leakbench.scenario.gates import Decision, at_worst
 from leakbench.stats.intervals import MOST_TARGETS
-from leakbench_leaderboard.results import Result
+from leakbench_leaderboard.results import MAIN_METRICS, Result
+
+NOT_TESTED = "not tested: "  # The notes that start with this are shown when a `below` gate passes.
+NAMED_ON_A_PASS = 50
 
 
 def messages_for(decisions: Sequence[Decision], settings: Settings, result: Result) -> Iterator[str]:
     for decision in decisions:
         yield _gate_line(decision, result)
-    leaks = [each.gate for each in decisions if each.status != "passed" and each.gate.below is not None]
-    for gate in leaks:
-        yield from _worst_members(result, gate.metric)
-    if leaks and settings.goal.advice:
+    leaks = [each for each in decisions if each.status != "passed" and each.gate.below is not None]
+    for decision in leaks:
+        yield from _worst_members(result, decision.gate.metric)
+    if settings.goal.advice and not all(decision.swapped for decision in leaks):
         yield settings.goal.advice
+    if not leaks and (passed := [each.gate.metric for each in decisions if each.gate.below is not None]):
+        yield from _came_out(result, passed, settings)
+        yield from (note for note in result.notes if note.startswith(NOT_TESTED))
     if decisions and (settings.defense.at("logits") or settings.defense.at("response")):
         yield f"this holds only where {settings.defense.name} is deployed"
     yield from _cost_lines(result)
@@ -29,20 +35,38 @@ def _gate_line(decision: Decision, result: Result) -> str:
     wanted = " and ".join(f"{side} {bound:g}" for side, bound in bounds if bound is not None)
     if result.scores[gate.metric].scale == "count":
         attacked = f"{result.targets:,} of {result.population:,} members"
-        return f"{start} {wanted}; {decision.measured.value:g} found by attacking {attacked}"
+        line = f"{start} {wanted}; {decision.measured.value:g} found by attacking {attacked}"
+        if decision.at_worst:
+            line += ", with the greedy answers scored too"
+        if decision.objection:
+            return f"{line}; but {decision.objection}"
+        if decision.untested:
+            line += f"; {decision.untested:,} members got no answer or could not be asked, and may hold more"
+        elif decision.status == "passed" and gate.below is not None and result.targets < result.population:
+            line += f"; the other {result.population - result.targets:,} were not tested (see `targets: all`)"
+        return line
     group = "of either group" if gate.of == "either" else "of members"
     tested = "gap" if decision.on_gap else group
     line = f"{start} {tested} {wanted}; measured {decision.measured}"
-    if decision.status == "inconclusive":
+    if decision.at_worst:
+        line += " with each record at its worst, the greedy answer included"
+    if decision.objection:
+        line += f"; but {decision.objection}"
+    elif decision.status == "inconclusive":
         line += f"; {_way_to_settle(decision, result)}"
     elif decision.status == "passed" and gate.below is not None:
         line += f"; {_bound(decision, result)}"
-    if result.untested:
-        line += f" ({result.untested:,} untested count as leaked)"
+    if decision.untested:
+        line += f" ({decision.untested:,} untested, with no answer or no room to ask, count as leaked)"
     return line
 
 
 def _way_to_settle(decision: Decision, result: Result) -> str:
+    if decision.swapped:
+        return (
+            "the held-out records score clearly higher than the members, so the files look swapped: "
+            "`members` must be the data that the model was trained on"
+        )
     if control := decision.crowded_control:
         return f"held-out records score {control:.2f} too, which hides any leak: `allow:` what they share"
     count = f"about {decision.targets_needed:,}" if decision.targets_needed else f"not even {MOST_TARGETS:,}"
@@ -58,12 +82,31 @@ def _bound(decision: Decision, result: Result) -> str:
     return f"{bound} beyond the control" if decision.on_gap else bound
 
 
+def _scoring_members(result: Result, metric: str) -> list[str]:
+    """Return the file and line of each member with a score over 0, the highest first."""
+    scored = [
+        (-score, row.line, row.file)
+        for row in result.rows
+        if row.member and (score := row.scores.get(at_worst(metric), row.scores.get(metric)))
+    ]
+    return [f"{file}:{line}" for _, line, file in sorted(scored)]
+
+
+def _came_out(result: Result, gated: Sequence[str], settings: Settings) -> Iterator[str]:
+    """Name the members that came out although the gates passed."""
+    # Other goals' rates are of something else than leaks, such as solved problems.
+    scales = ("hit", "rate") if settings.goal.asks_directly else ("hit",)
+    names = [name for name in dict.fromkeys(gated) if result.scores[name].scale in scales]
+    for name in names or [name for name in MAIN_METRICS if name in result.scores][:1]:
+        if result.scores[name].scale in scales and (places := _scoring_members(result, name)):
+            yield f"within the gate, but these members came out ({name}): {listed(places, NAMED_ON_A_PASS)}"
+
+
 def _worst_members(result: Result, metric: str) -> Iterator[str]:
-    rows = [row for row in result.rows if row.member and row.scores.get(metric)]
+    places = _scoring_members(result, metric)
     # What a count counts may belong to any record, so the metric's own note says where it is.
-    if rows and result.scores[metric].scale != "count":
-        rows.sort(key=lambda row: (-row.scores[metric], row.line))
-        yield f"members with the highest {metric}: {listed([f'{row.file}:{row.line}' for row in rows])}"
+    if places and result.scores[metric].scale != "count":
+        yield f"members with the highest {metric}: {listed(places)}"
 
 
 def _cost_lines(result: Result) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """Takes a cell from its settings to a trial. A run and a plan both go through here."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from leakbench.api.attack import Attack
 from leakbench.api.cell import Settings, Trial
 from leakbench.api.returns import Deployment, Targets
-from leakbench.common.errors import NotApplicableError
+from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.common.queries import Access, allows
 from leakbench.control.sample import Sample, draw_sample
 from leakbench.control.splits import Split
@@ -39,7 +41,30 @@ def prepare_split(settings: Settings, workspace: Workspace) -> Split:
         corpus = workspace.cache.keep("corpus", data, settings.domain.load)
         return replace(settings.victim.split(corpus, settings.seed), key=key)
 
-    return settings.goal.prepare(workspace.cache.keep("split", key, divide), settings, workspace)
+    split = settings.goal.prepare(workspace.cache.keep("split", key, divide), settings, workspace)
+    _require_matches(settings.patterns, split)
+    return split
+
+
+def _require_matches(patterns: Sequence[str], split: Split) -> None:
+    """Refuse a pattern that finds nothing. It is named by its number, since it may quote a record."""
+
+    def is_found(pattern: str) -> bool:
+        groups = split.members, split.held_out, split.validation
+        texts = (message.text for group in groups for record in group for message in record.messages)
+        return any(match[0].strip() for text in texts for match in re.finditer(pattern, text))
+
+    for number, pattern in enumerate(patterns, 1):
+        name = f"entry {number} of `patterns`"
+        if "\b" in pattern and not is_found("\b"):
+            raise LeakbenchError(
+                f'{name} holds a backspace, which matches no record: in double-quoted YAML, "\\b" is a '
+                "backspace. Put the pattern in single quotes"
+            )
+        if not is_found(pattern):
+            raise LeakbenchError(
+                f"{name} matches no record, so it could find no leak; correct it or remove it"
+            )
 
 
 def prepare_sample(split: Split, settings: Settings, workspace: Workspace) -> Sample:

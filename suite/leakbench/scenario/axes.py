@@ -24,6 +24,7 @@ from leakbench.common.plugin import Check, Plugin
 from leakbench.common.sources import Source
 from leakbench.scenario.nodes import entries, error_at, is_null, items, plain, scalar
 
+NOT_IN_LOCALE = "this system's locale cannot spell the name; set PYTHONUTF8=1, or use an ASCII name"
 MAX_CELLS = 10_000
 MAX_EXPANDED = 50_000_000  # This limits the characters of settings, summed over all cells.
 
@@ -93,6 +94,8 @@ class Reader:
             return self.build(required, entries(node, f"`{key}`"), node, key)
         try:
             return [Choice(self._leaf(node, required, key))]
+        except UnicodeEncodeError:
+            raise error_at(node, f"`{key}`: {NOT_IN_LOCALE}") from None
         # `pathlib` and `re` raise the last three for text that is too long, is nested too deeply, or names an
         # unknown home folder.
         except (LeakbenchError, OSError, RuntimeError, OverflowError) as error:

@@ -12,11 +12,11 @@ from yaml import MappingNode, Node
 
 from leakbench.api.cell import Goal, Metric, Settings
 from leakbench.api.registry import Registry
-from leakbench.common.errors import unknown
+from leakbench.common.errors import InputError, unknown
 from leakbench.common.plugin import Plugin
-from leakbench.scenario.axes import Choice, Reader, hints, is_a, is_required
+from leakbench.scenario.axes import NOT_IN_LOCALE, Choice, Reader, hints, is_a, is_required
 from leakbench.scenario.gates import Gate
-from leakbench.scenario.nodes import MAX_BYTES, entries, error_at, is_null, items, parse, scalar
+from leakbench.scenario.nodes import MAX_BYTES, entries, error_at, is_null, items, parse, plain, scalar
 
 Tier = Literal["quick", "cpu", "paper"]
 
@@ -37,9 +37,19 @@ class Cell:
         return self.path.name.removesuffix(SUFFIX)
 
     @property
+    def guarded(self) -> list[Metric]:
+        """Return the metrics that a `below` gate tests."""
+        names = {gate.metric for gate in self.gates if gate.below is not None}
+        return [metric for metric in self.settings.metrics if metric.name in names]
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.gates) or self.settings.goal.judges
+
+    @property
     def min_tokens(self) -> int:
         """Return the fewest tokens that a guess needs for a gate to be able to fail, or 0 with no gates."""
-        return max(p.min_tokens for p in (self.settings.goal, *self.settings.metrics)) if self.gates else 0
+        return max(p.min_tokens for p in (self.settings.goal, *self.settings.metrics)) if self.gated else 0
 
 
 @dataclass
@@ -47,6 +57,12 @@ class Scenario:
     cells: list[Cell]  # This is empty when the scenario belongs to another tier.
     tier: Tier | None
     gated: bool
+
+
+def require_spelling(name: str) -> None:
+    """Refuse a path with bytes that the locale cannot decode. They become surrogates, which break JSON."""
+    if re.search("[\ud800-\udfff]", name):
+        raise InputError(ascii(name), None, NOT_IN_LOCALE)
 
 
 def read_scenario(
@@ -57,6 +73,7 @@ def read_scenario(
     If `tier` is given and the scenario belongs to another one, its settings are not read and it has no cells,
     because the files that it names may be on another machine.
     """
+    require_spelling(path.name)
     if content is None:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -73,12 +90,13 @@ def read_scenario(
         else []
     )
     expect = given.pop("expect")[1] if "expect" in given else None
-    if expect and is_null(expect):
-        raise error_at(expect, "`expect` has no value, so nothing would be gated")
+    if expect and (is_null(expect) or not items(expect)):
+        raise error_at(expect, "`expect` has no value, so nothing would be gated; add a gate, or remove it")
     gates = items(expect) if expect else []
     if tier and tiers and tier not in tiers:
-        return Scenario([], tiers[0], bool(gates))
+        return Scenario([], tiers[0], bool(gates) or _names_a_judge(given, registry))
     choices = reader.build(Settings, given, root, "the scenario")
+    choices = [_with_default_targets(choice, given) for choice in choices]
     cells = _cells(path, [_with_own_goal(choice, given, reader) for choice in choices], registry)
     for cell in cells:
         goal = cell.settings.goal
@@ -88,8 +106,11 @@ def read_scenario(
             if not registry.applies(metric, goal):
                 cause = f"the metric {metric.name} does not apply to `goal: {goal.name}`"
                 raise error_at(given["metrics"][1], cause)
-    for node, made in _read_gates(gates, len(cells), reader):
-        _add_gates(node, made, cells, reader)
+    read = _read_gates(gates, len(cells), reader)
+    below = {gate.metric for _, made in read for gate in made if gate.below is not None}
+    _resolve_defaults(cells, below, "targets" in given, registry)
+    for node, made in read:
+        _add_gates(node, made, cells, reader, bool(below))
     for cell in cells:
         for name in ("max_new_tokens", "budget"):
             window = cell.min_tokens
@@ -99,6 +120,19 @@ def read_scenario(
                 )
                 raise error_at(given[name][1], cause)
     return Scenario(cells, tiers[0] if tiers else None, bool(gates))
+
+
+def _names_a_judge(given: Mapping[str, tuple[Node, Node]], registry: Registry) -> bool:
+    """Return whether the scenario names a goal that gives its own verdict, without reading its parameters."""
+    goals = [plain(node) for node in items(given["goal"][1])] if "goal" in given else []
+    names = {name for goal in goals for name in (goal if isinstance(goal, dict) else [str(goal)])}
+    return any(goal.judges and goal.name in names for goal in registry.all(Goal))
+
+
+def _with_default_targets(choice: Choice, given: Mapping[str, tuple[Node, Node]]) -> Choice:
+    if "targets" in given or not (targets := choice.value.goal.default_targets):
+        return choice
+    return choice._replace(value=dataclasses.replace(choice.value, targets=targets))
 
 
 def _with_own_goal(choice: Choice, given: Mapping[str, tuple[Node, Node]], reader: Reader) -> Choice:
@@ -138,6 +172,26 @@ def _cells(path: Path, choices: list[Choice], registry: Registry) -> list[Cell]:
     return list(cells.values())
 
 
+def _resolve_defaults(cells: list[Cell], below: set[str], has_targets: bool, registry: Registry) -> None:
+    """Fill in the defaults that depend on which metrics have a `below` gate.
+
+    All cells of a scenario get the same ones, gated or not, so that they can be compared.
+    """
+    counted = any(m.name in below and m.scale == "count" for cell in cells for m in cell.settings.metrics)
+    classes: dict[str, Any] = registry.classes[Metric]
+    for cell in cells:
+        settings = cell.settings
+        backing = {m.backed_by for m in settings.metrics if m.name in below and m.backed_by}
+        added = sorted(backing - {metric.name for metric in settings.metrics})
+        cell.settings = dataclasses.replace(
+            settings,
+            goal=settings.goal.resolved(settings, bool(below)),
+            # A count says nothing about the records that were not asked for.
+            targets="all" if counted and not has_targets else settings.targets,
+            metrics=(*settings.metrics, *(classes[name]() for name in added)),
+        )
+
+
 def _read_gates(nodes: list[Node], cells: int, reader: Reader) -> list[tuple[Node, list[Gate]]]:
     read, most = [], min(MAX_GATES, MAX_GATES_BY_CELLS // cells)
     left = most
@@ -153,11 +207,11 @@ def _read_gates(nodes: list[Node], cells: int, reader: Reader) -> list[tuple[Nod
     return read
 
 
-def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader) -> None:
+def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader, against_leaks: bool) -> None:
     given = entries(node, "a gate")
     if "where" in given:
         for name, (key, value) in entries(given["where"][1], "`where`").items():
-            cells = list(filter(_condition(name, key, value, cells, reader), cells))
+            cells = list(filter(_condition(name, key, value, cells, reader, against_leaks), cells))
             if not cells:
                 raise error_at(key, f"`where` matches no cell: none is left with this `{name}`")
     for gate in gates:
@@ -173,8 +227,17 @@ def _add_gates(node: Node, gates: list[Gate], cells: list[Cell], reader: Reader)
                 gate.below == 1 and metric.scale == "hit"
             ):
                 raise error_at(node, f"`{gate.metric}` runs from 0 to 1, so write 5% as 0.05")
-            on_either = metric.control_leaks and gate.below is not None
-            cell.gates.append(dataclasses.replace(gate, of="either") if on_either else gate)
+            cell.gates += _sides(gate, metric)
+
+
+def _sides(gate: Gate, metric: Metric) -> list[Gate]:
+    """Return the gates to check. The control may break a `below`, but cannot satisfy its `above`."""
+    if gate.below is None or not (metric.control_leaks or gate.of == "either"):
+        return [gate]
+    below = Gate(gate.metric, below=gate.below, of="either")
+    if gate.above is None:
+        return [below]
+    return [Gate(gate.metric, above=gate.above, of="members" if gate.of == "either" else gate.of), below]
 
 
 def _holders(cell: Cell) -> list[Any]:
@@ -184,7 +247,9 @@ def _holders(cell: Cell) -> list[Any]:
     return [cell.settings, *sorted(plugins, key=lambda plugin: plugin is cell.settings.defense)]
 
 
-def _condition(name: str, key: Node, node: Node, cells: list[Cell], reader: Reader) -> Callable[[Cell], bool]:
+def _condition(
+    name: str, key: Node, node: Node, cells: list[Cell], reader: Reader, against_leaks: bool
+) -> Callable[[Cell], bool]:
     classes = dict.fromkeys(type(holder) for cell in cells for holder in _holders(cell))
     kinds = {field: kind for cls in reversed(classes) for field, kind in hints(cls).items()}
     if name not in kinds:
@@ -199,6 +264,9 @@ def _condition(name: str, key: Node, node: Node, cells: list[Cell], reader: Read
 
     def matches(cell: Cell) -> bool:
         values = [getattr(holder, name) for holder in _holders(cell) if name in hints(type(holder))]
-        return any(value in wanted or type(value) in wanted for value in values[:1])
+        own = wanted
+        if is_a(kinds[name], Goal):
+            own = [w.resolved(cell.settings, against_leaks) if isinstance(w, Goal) else w for w in wanted]
+        return any(value in own or type(value) in own for value in values[:1])
 
     return matches

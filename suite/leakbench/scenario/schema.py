@@ -39,8 +39,8 @@ class _AsWritten(GenerateJsonSchema):
         }
 
 
-def _or_list(one: Schema, fewest: int = 1) -> Schema:
-    return {"anyOf": [one, {"type": "array", "items": one, "minItems": fewest}]}
+def _or_list(one: Schema) -> Schema:
+    return {"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]}
 
 
 def _mapping(properties: Schema, required: Sequence[str] = ()) -> Schema:
@@ -127,6 +127,6 @@ def scenario_schema(registry: Registry) -> Schema:
     writer = _Writer(registry)
     kinds = {base.__name__: writer.plugins(base) for base in KINDS.values()}
     schema = writer.fields(Settings)
-    schema["properties"] |= {"tier": writer.axis(Tier), "expect": _or_list(writer.gate(), fewest=0)}
+    schema["properties"] |= {"tier": writer.axis(Tier), "expect": _or_list(writer.gate())}
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A leakbench scenario"}
     return head | schema | {"definitions": writer.definitions | kinds}
