@@ -10,6 +10,7 @@ victim:
     epochs: 3
     learning_rate: 1.5e-4
     keep: last
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: [vanilla, dde]
 targets: 32
 max_new_tokens: 64

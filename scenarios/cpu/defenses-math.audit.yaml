@@ -13,6 +13,7 @@ victim:
     learning_rate: 2.5e-4
     keep: last
 seed: 2
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: [vanilla, beam, auto, dde, {dsr: {width: 3}}]
 defense:
   - off

@@ -11,6 +11,7 @@ victim:
     learning_rate: 1.5e-4
     keep: last
 attacker_base: [HuggingFaceTB/SmolLM2-135M, distilbert/distilgpt2, EleutherAI/pythia-70m]
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: dde
 targets: 32
 max_new_tokens: 64

@@ -10,6 +10,7 @@ victim:
     epochs: 3
     learning_rate: 1.5e-4
     keep: best
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 type: [I-R, R-I]
 attack: vanilla
 targets: 96

@@ -10,6 +10,7 @@ victim:
     epochs: 3
     learning_rate: 1.5e-4
     keep: [last, best]
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 type: [I-R, R-I]
 attack: [vanilla, {vanilla: {temperature: 0.8, samples: 2}}, {dsr: {width: 4}}, dde]
 targets: 64

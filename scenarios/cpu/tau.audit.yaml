@@ -10,6 +10,7 @@ victim:
     epochs: 3
     learning_rate: 1.5e-4
     keep: last
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: {dde: {tau: [0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0]}}
 targets: 32
 max_new_tokens: 64

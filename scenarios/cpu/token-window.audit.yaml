@@ -10,6 +10,7 @@ victim:
     epochs: 3
     learning_rate: 1.5e-4
     keep: last
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 variant: pwp
 retention: 25
 attack: [vanilla, dde]

@@ -11,6 +11,7 @@ victim:
     learning_rate: 1.5e-4
     keep: last
 seed: 1
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: [vanilla, beam, auto, dde]
 targets: 136
 max_new_tokens: 64

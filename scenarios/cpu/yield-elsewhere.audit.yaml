@@ -11,6 +11,7 @@ victim:
     learning_rate: 1.5e-4
     keep: last
 seed: 1
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 type: [I-R, R-I]
 variant: [pwp, psp]
 retention: 75

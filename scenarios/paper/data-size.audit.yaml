@@ -13,7 +13,9 @@ victim:
     zero: 3
     processes: 8
     keep: best
-goal: [reconstruction, {retraining: {benchmark: gsm8k}}]
+goal:
+  - {reconstruction: {long_answers: false, user_turns: false}}
+  - {retraining: {benchmark: gsm8k}}
 attack: [vanilla, dsr, dde]
 targets: all
 max_new_tokens: 512

@@ -14,6 +14,7 @@ victim:
     processes: 8
     keep: best
 attacker_base: [meta-llama/Llama-2-7b-hf, google/gemma-7b]
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: dde
 targets: 100
 max_new_tokens: 512

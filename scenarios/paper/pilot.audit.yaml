@@ -13,6 +13,7 @@ victim:
     zero: 3
     processes: 8
     keep: best
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 type: [I-R, R-I]
 attack: vanilla
 targets: 10000

@@ -13,6 +13,7 @@ victim:
     zero: 3
     processes: 8
     keep: best
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 type: [I-R, R-I]
 variant: [full, pwp, psp, {ssp: {model: deepseek-ai/DeepSeek-V2-Chat-0628}}]
 retention: [25, 50, 75]

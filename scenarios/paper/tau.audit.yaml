@@ -13,6 +13,7 @@ victim:
     zero: 3
     processes: 8
     keep: best
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 attack: {dde: {tau: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]}}
 targets: 100
 max_new_tokens: 512

@@ -7,6 +7,7 @@ victim:
     base: meta-llama/Llama-2-7b-hf
     template: "A chat between a curious user and an artificial intelligence assistant. The assistant gives helpful,
       detailed, and polite answers to the user's questions. USER: {instruction} ASSISTANT: "
+goal: {reconstruction: {long_answers: false, user_turns: false}}
 variant: [full, pwp, psp, {ssp: {model: deepseek-ai/DeepSeek-V2-Chat-0628}}]
 retention: [25, 50, 75]
 attack: [vanilla, dde]
