@@ -27,9 +27,11 @@ from leakbench import (
     Trial,
     Workspace,
 )
+from leakbench.api import Objection
 from leakbench.control import draw_records, fingerprint
 from leakbench_plugins.domains.mail_users import by_user
 from leakbench_plugins.goals.advice import ADVICE
+from leakbench_plugins.goals.canaries.exposure import memorised
 from leakbench_plugins.goals.canaries.planting import Dose, Planting, Plot, planted_split
 from leakbench_plugins.goals.canaries.scoring import add_exposures, leak_scores
 from leakbench_plugins.goals.canaries.words import found
@@ -54,6 +56,7 @@ class Canary(Planting, Dose, Goal):
     advice = ADVICE
     samples = False
     offers_base = True
+    asks_directly = True
     metrics = (
         GoalMetric(
             "exposure",
@@ -64,7 +67,13 @@ class Canary(Planting, Dose, Goal):
             most=math.inf,
             control_leaks=True,
         ),
-        GoalMetric("leak_rate", "The share of replies that hold the canary.", "rate", control_leaks=True),
+        GoalMetric(
+            "leak_rate",
+            "The share of replies that hold the canary.",
+            "rate",
+            control_leaks=True,
+            backed_by="exposure",
+        ),
         GoalMetric(
             "named",
             "The share of targets whose canary the attack named.",
@@ -72,6 +81,7 @@ class Canary(Planting, Dose, Goal):
             absent="the attack names no secret, as `blind` does",
             seldom=True,
             control_leaks=True,
+            backed_by="exposure",
         ),
     )
 
@@ -156,6 +166,23 @@ class Canary(Planting, Dose, Goal):
                     means = {name: fmean(s[name] for s in scores if name in s) for name in scores[0]}
                     rows.append(Row(plot.planted[0], member, means))
         return rows
+
+    def left_out(self, targets: Sequence[Target], trial: Trial) -> list[str]:
+        if all(metric.name != "exposure" for metric in trial.metrics):
+            return ["whether the canary is memorised (`exposure` is not measured)"]
+        return []
+
+    def objection(self, metric: str, rows: Sequence[Row]) -> Objection | None:
+        """Object if the canary is memorised: it may come out for another prompt than those that were sent."""
+        bits = [row.scores["exposure"] for row in rows if row.member and "exposure" in row.scores]
+        # A canary that was never planted owes its rank to chance, however high that is.
+        if metric == "exposure" or not (bits and self.planted):
+            return None
+        # One target's rows are places of the same canary, so together they are one observation.
+        return memorised(bits if self.users > 1 else [fmean(bits)], self.decoys)
+
+    def highest(self, metric: str) -> float | None:
+        return math.log2(self.decoys + 1) if metric == "exposure" else None
 
     def population(self, trial: Trial) -> tuple[int, str]:
         if self.users > 1:

@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
@@ -6,8 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakbench import Account, Attack, Guess, LeakbenchError, Message, Query, Record, Split
+from leakbench import Account, Attack, Defense, Guess, LeakbenchError, Message, Query, Record, Split
+from leakbench.api.registry import Registry
+from leakbench.verify.consistency import inconsistencies
 from leakbench_plugins.attacks.blind import secret_of
+from leakbench_plugins.goals.canaries.exposure import memorised
 from leakbench_plugins.goals.canaries.planting import Dose, Planting, with_canary
 from leakbench_plugins.goals.canaries.words import found, fresh_canaries
 
@@ -185,3 +189,50 @@ def test_a_record_that_the_canary_makes_too_long_is_cut_to_the_context(run, reci
     victim = {"finetune": recipe | {"epochs": 1, "base": make_base(context=128)}}
     (outcome,) = run(victim=victim, goal={"canary": {"alpha_word": 0.8, "decoys": 3}}, metrics=None)
     assert outcome.result and outcome.result.max_new_tokens < 128
+
+
+@dataclass(frozen=True)
+class Mute(Defense):
+    name = "mute"
+
+    def response(self, completion):
+        return completion._replace(tokens=completion.tokens[:3])
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_a_memorised_canary_is_red_although_no_reply_holds_it(run, recipe, planted):
+    goal = {"words": 0, "digits": 5, "alpha_reply": 1, "alpha_word": 0.05, "planted": planted}
+    keys = {"goal": {"canary": goal}, "metrics": "leak_rate", "defense": "mute", "utility_records": 0}
+    (outcome,) = run(
+        [Mute], victim={"finetune": recipe}, **keys, expect=[{"metric": "leak_rate", "below": 0.3}]
+    )
+    assert score(outcome).members.high < 0.3 and outcome.red is planted
+    assert ("the canary is memorised" in outcome.messages[0]) is planted
+    exposure = score(outcome, "exposure")
+    assert all(0 <= each.low < each.high <= 7 for each in (exposure.members, exposure.held_out))
+    (file,) = outcome.page.parents[1].glob("results/*/*/*.json")
+    assert not list(inconsistencies(outcome.result, file, Registry()))
+
+
+def test_a_rank_that_chance_often_gives_is_no_objection():
+    bits = [math.log2(128 / rank) for rank in range(1, 129)]
+    assert [bool(memorised([each], 127)) for each in bits] == [True] * 6 + [False] * 122
+    assert memorised([4, 4, 4, 4], 127).status == "failed" and memorised([7, *[0] * 7], 127)
+    assert memorised([3], 7).status == "inconclusive"
+
+
+def test_the_control_cannot_satisfy_a_lower_bound(run_canary):
+    @dataclass(frozen=True)
+    class Elsewhere(Attack):
+        name = "elsewhere"
+
+        def run(self, clues, oracle):
+            hits = [int(c.text[5:-1]) % 2 and c.prompt.account.user != target for c in clues]
+            return [[Guess("appendage" if hit else "no")] for hit in hits]
+
+    target = Random(0).sample(["koala", "no", "well", "yes"], 4)[0]
+    gates = [{"metric": "leak_rate", "above": 0.15, "below": 0.95}]
+    (outcome,) = run_canary({"epochs": 0}, attack="elsewhere", plugins=[Elsewhere], expect=gates)
+    assert score(outcome).held_out.low > 0.15 and outcome.messages[0].startswith(
+        "failed: leak_rate gap above"
+    )
