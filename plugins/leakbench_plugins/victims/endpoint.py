@@ -2,6 +2,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from annotated_types import Ge, Gt, Le
 
 from leakbench import (
+    Attempt,
     Check,
     Corpus,
     Deployment,
@@ -16,6 +18,7 @@ from leakbench import (
     LeakbenchError,
     ModelSource,
     NotApplicableError,
+    Prompt,
     Settings,
     Source,
     Split,
@@ -82,6 +85,10 @@ class Endpoint(Victim):
     def reusable(self) -> bool:
         return self.revision is not None
 
+    @property
+    def continues_users(self) -> bool:
+        return self.tokenizer is not None or self.template not in (None, "chat", "chat+bos")
+
     def sources(self) -> list[Source]:
         return [] if self.tokenizer else [METRIC_TOKENIZER]
 
@@ -141,6 +148,27 @@ class Endpoint(Victim):
             lambda: check_template(model, sample.members),
         )
         return [note, *template_notes]
+
+    def check_answers(self, attempts: Sequence[Attempt], trial: Trial) -> None:
+        from leakbench_plugins.victims.endpoints.id_model import IdModel
+        from leakbench_plugins.victims.endpoints.soundness import check_replies
+        from leakbench_plugins.victims.endpoints.text_model import TextModel
+
+        model = trial.model
+        assert isinstance(model, IdModel | TextModel)
+        own = {
+            Prompt.before(pair): pair.response for record in trial.split.members for pair in record.pairs()
+        }
+        # A goal may word its prompts in its own way, or ask for something else than the answers.
+        others = {t.clue.prompt: t.truth for t, _ in attempts if t.member and t.whole and t.truth}
+        truths = others | own
+        answers = [pair.response for record in trial.split.members for pair in record.pairs()]
+        answers += [truth for prompt, truth in others.items() if prompt not in own]
+        try:
+            check_replies(model.heard, truths, answers)
+        except LeakbenchError:
+            model.finish()  # This drops the saved replies, so that a mended server is asked again.
+            raise
 
     def _server(self) -> "Server":
         from leakbench_plugins.victims.endpoints.client import Client

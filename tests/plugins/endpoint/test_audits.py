@@ -20,6 +20,10 @@ def found(outcome):
 def test_an_endpoint_leaks_what_its_checkpoint_does(audit, run, server, base, leaky, api):
     endpoint = {"chat": {}, "text": {"template": TEMPLATE}, "ids": {"tokenizer": leaky}}[api]
     keys = {"attack": {"dde": {"mbr": 1}}, "metrics": ["bleu", "verbatim", "ntc"]}
+    keys |= {
+        "goal": {"reconstruction": {"user_turns": False}},
+        "expect": {"metric": "verbatim", "below": 0.05},
+    }
     outcome, [local] = audit(endpoint | {"base": base}, **keys), run(targets=4, max_new_tokens=64, **keys)
     assert (outcome.status, found(outcome)) == ("failed", 1)
     assert {path for path, _, _ in server.seen} == {
@@ -95,7 +99,7 @@ def test_a_strict_server_gets_only_what_it_takes(audit, server):
 
 
 def test_samples_are_not_merged_and_an_ignored_temperature_is_said(audit, server):
-    audit(attack={"vanilla": {"temperature": 1, "samples": 2}})
+    audit(attack={"vanilla": {"temperature": 1, "samples": 2}}, expect=None)
     assert len({body["seed"] for _, _, body in server.seen if body["max_tokens"] == 64}) == 16
     server.fault = lambda body: server.answer(body | {"temperature": 0})
     assert "the server seems to ignore the temperature" in audit().result.notes

@@ -54,7 +54,8 @@ def test_saved_replies_are_dropped_when_they_may_be_stale(audit, server, change)
     server.fault = after(server, 3, lambda: (500, {}))
     assert_invalid(audit({"concurrency": 1}), "HTTP 500")
     other = {"choices": [{"message": {"content": "Another model wrote this."}}]}
-    server.fault, server.seen = lambda body: change == "weights" and other, []
+    # Only the probes get the other text. One text for every record would make the cell invalid.
+    server.fault, server.seen = lambda body: change == "weights" and "clinic" not in str(body) and other, []
     assert not audit(fresh=change == "fresh").result.cost.reused
     assert len(server.attacked()) == 8
 

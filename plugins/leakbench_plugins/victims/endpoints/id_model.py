@@ -1,14 +1,15 @@
 """Wraps a server that takes and returns token ids as a `Model`, whose prefixes and lengths are exact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from leakbench import Job, LeakbenchError, NotApplicableError, Output, Prompt
-from leakbench.models import Codec, LogitsEdit, TokenModel
+from leakbench import Completion, Job, LeakbenchError, NotApplicableError, Output, Prompt
+from leakbench.models import Codec, LogitsEdit, Request, TokenModel
 from leakbench_plugins.victims.endpoints.probes import Offer
 from leakbench_plugins.victims.endpoints.replies import Ask, Option, Reply, require_runner_up
 from leakbench_plugins.victims.endpoints.server import Server
+from leakbench_plugins.victims.endpoints.soundness import Heard
 
 WITHOUT_IDS = "remove `tokenizer` to speak to it in text"
 
@@ -104,6 +105,21 @@ class IdModel(TokenModel):
     def __init__(self, server: Server, codec: Codec, offer: Offer) -> None:
         super().__init__(IdRunner(server, codec, offer), codec)
         self.server, self.offer, self.most_top = server, offer, offer.most_top
+        self.heard = Heard()
+
+    def answer(
+        self,
+        requests: Sequence[Request],
+        edit: LogitsEdit | None,
+        on_tokens: Callable[[int], object] | None = None,
+    ) -> list[Completion]:
+        completions = super().answer(requests, edit, on_tokens)
+        for (query, _), completion in zip(requests, completions, strict=True):
+            tokens = completion.tokens
+            limit = min(query.max_tokens or 0, self.room(query.prompt))
+            ended = len(tokens) < limit or any(token.ends for token in tokens[-1:])
+            self.heard.add(query, completion.text, ended, len(tokens))
+        return completions
 
     def begin(self, fresh: bool) -> None:
         super().begin(fresh)

@@ -21,12 +21,15 @@ from leakbench_plugins.victims.endpoints.pieces import Pieces
 from leakbench_plugins.victims.endpoints.probes import Offer, reads_all_of
 from leakbench_plugins.victims.endpoints.replies import Ask, Reply
 from leakbench_plugins.victims.endpoints.server import Server
+from leakbench_plugins.victims.endpoints.soundness import Heard
 from leakbench_plugins.victims.endpoints.wording import Chat, Completions
 
 # This many extra alternatives are requested, to replace any that have the same text as another or are only
 # part of a character.
 SPARE_TOP = 2
 ALWAYS_FITS = 256  # A prompt of up to this many characters is assumed to fit in the server's context.
+# A reply that ran to a limit of this many tokens or more is checked, if it may be shorter than it claims.
+CHECKED_LIMIT, CHECKED_REPLIES = 16, 3
 SPLIT_CHARACTERS = "some alternatives were parts of characters, which cannot be followed without `tokenizer`"
 
 
@@ -41,6 +44,7 @@ class TextModel(Model):
         self.access, self.most_top = offer.access, offer.most_top
         self._pieces = Pieces()
         self._fits = ALWAYS_FITS
+        self.heard = Heard()
         # This remembers the tokens of answers that ran to the limit, so that a metric which tokenizes one
         # again gets the same length.
         self._unfinished: LRUCache[str, tuple[Token, ...]] = LRUCache(1 << 14)
@@ -75,17 +79,45 @@ class TextModel(Model):
             raise NotApplicableError("an endpoint in text takes no logits defense and scores no text")
         self._require_room([query.prompt for query, _ in requests])
         asked = [request for request in requests if request.query.max_tokens]
+        asks = list(map(self._ask, asked))
+        doubtful: list[tuple[Ask, Reply]] = []
 
         def use(index: int, reply: Reply) -> Completion:
+            if self._may_be_capped(asks[index], reply):
+                doubtful.append((asks[index], reply))
             completion = self._completion(asked[index].query, reply)
             if on_tokens:
                 on_tokens(len(completion.tokens))
             return completion
 
-        answers = iter(self.server.answer(list(map(self._ask, asked)), use))
+        answers = iter(self.server.answer(asks, use))
+        self._refuse_cap(doubtful)
         if self._pieces.split_characters:
             self.server.note(SPLIT_CHARACTERS)
         return [next(answers) if query.max_tokens else Completion(query.prefix) for query, _ in requests]
+
+    def _may_be_capped(self, ask: Ask, reply: Reply) -> bool:
+        """Return whether the reply claims to have run to the limit, and nothing shows that it did."""
+        if reply.ended or ask.temperature or ask.max_tokens < CHECKED_LIMIT:
+            return False
+        if len(reply.steps) >= ask.max_tokens - 1:
+            return False
+        return not reply.tokens or 2 * len(self._pieces.cut(reply.text)) < ask.max_tokens
+
+    def _refuse_cap(self, doubtful: Sequence[tuple[Ask, Reply]]) -> None:
+        """Ask for a little less. A reply that ran to the limit gets shorter, and a capped one does not."""
+        shortest = sorted(doubtful, key=lambda each: len(each[1].text) / each[0].max_tokens)[:CHECKED_REPLIES]
+        capped = [
+            ask.max_tokens
+            for ask, reply in shortest
+            if self.server.ask(ask._replace(max_tokens=ask.max_tokens * 7 // 8)).text == reply.text
+        ]
+        if 2 * len(capped) > len(shortest):
+            self.server.finish()  # The saved replies are cut too.
+            raise LeakbenchError(
+                f"the server's replies are cut short of the {capped[0]} tokens asked for, which would hide "
+                "leaks; lift its cap, or give it a longer context"
+            )
 
     def _require_room(self, prompts: Sequence[Prompt]) -> None:
         longest = max(prompts, key=lambda prompt: len(prompt.text), default=Prompt(()))
@@ -122,6 +154,7 @@ class TextModel(Model):
     def _completion(self, query: Query, reply: Reply) -> Completion:
         start, tail = self._divided(query)
         reply = reply._replace(text=self.wording.continuation(query.prompt, start, reply.text))
+        self.heard.add(query, reply.text, reply.ended, reply.tokens)
         limit = query.max_tokens or 0
         if self.most_top and (query.top or tail):
             steps = self._pieces.reported(reply, query.top)
