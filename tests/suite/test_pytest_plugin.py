@@ -7,6 +7,10 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from leakbench import Settings
+from leakbench.pytest_plugin import recognising
+from leakbench.scenario.axes import hints
+
 NO_LEAK = [{"metric": "verbatim", "below": 0.2}]
 QUICK = ("-p", "no:hypothesispytest", "-p", "no:anyio")
 
@@ -134,3 +138,50 @@ def test_the_guides_plugin_runs_from_a_conftest(pytester, pytest_run, scenario):
         scenario(attack={"likeliest": {"samples": 2}}, expect=found)
     )
     pytest_run().assert_outcomes(passed=1)
+
+
+def test_a_gated_file_that_is_named_and_left_out_by_its_tier_fails_the_run(pytester, pytest_run, scenario):
+    (pytester.path / "mine.audit.yaml").write_text(scenario(tier="cpu", expect=NO_LEAK))
+    unit = pytester.makepyfile("def test_unit(): pass")
+    assert pytest_run().ret == 0
+    named = pytest_run(unit, "mine.audit.yaml")
+    assert named.ret == 1 and "add --audit-tier cpu" in named.stdout.str()
+
+
+def test_another_tools_file_leaves_the_projects_tests_alone(pytester, pytest_run):
+    (pytester.path / "dns.audit.yaml").write_text("domain: example.org\nrules:\n  - expect: spf\n")
+    (pytester.path / "k8s.audit.yml").write_text("apiVersion: v1\nkind: !Policy {{ name }}\n")
+    pytester.makepyfile("def test_unit(): pass")
+    result = pytest_run()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["leakbench: left dns.audit.yaml alone*"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "domain: math", "domian: math\nvictm: x\n", '{"domain":"math","victim":"x"}', "victim: [\nx: 1"],
+)
+def test_a_broken_scenario_is_not_taken_for_another_tools(tmp_path, text):
+    for encoding in ("utf-8", "utf-16"):
+        (tmp_path / "s.audit.yaml").write_text(text, encoding)
+        assert recognising.is_scenario(tmp_path / "s.audit.yaml")
+    assert {*hints(Settings), "tier", "expect"} == recognising.KEYS
+
+
+def test_a_home_that_cannot_be_written_to_is_a_message(pytester, pytest_run, scenario, home):
+    home.write_text("A file is in the way, which stops root too.")
+    (pytester.path / "mine.audit.yaml").write_text(scenario())
+    result = pytest_run()
+    result.assert_outcomes(failed=1)
+    assert "set LEAKBENCH_HOME" in result.stdout.str() and "Error" not in result.stdout.str()
+
+
+def test_an_ascii_locale_gives_a_verdict_or_a_message(pytester, pytest_run, scenario, clinic, monkeypatch):
+    (pytester.path / "données.jsonl").write_bytes(clinic.members.read_bytes())
+    (pytester.path / "data.audit.yaml").write_text(scenario(domain={"files": "données.jsonl"}))
+    (pytester.path / "été.audit.yaml").write_text(scenario(targets=8, allow=["Zoë"], expect=NO_LEAK))
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    output = pytest_run("--continue-on-collection-errors").stdout.str()
+    assert "UnicodeEncodeError" not in output and "Traceback" not in output and ".py:" not in output
+    assert "data.audit.yaml:2" in output and "PYTHONUTF8=1" in output

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 TIERS = ("quick", "cpu", "paper")
+_FOREIGN = pytest.StashKey[list[Path]]()
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -41,10 +42,25 @@ def _start(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.lower().endswith((".audit.yaml", ".audit.yml")):
         return None
+    from leakbench.pytest_plugin.recognising import is_scenario
+
+    if not is_scenario(file_path):
+        parent.config.stash.setdefault(_FOREIGN, []).append(file_path)
+        return None
     from leakbench.pytest_plugin.items import ScenarioFile
 
     _start(parent.config)
-    return ScenarioFile.from_parent(parent, path=file_path)
+    collector = ScenarioFile.from_parent(parent, path=file_path)
+    # pytest's own cache crashes on an id with bytes that the locale could not decode.
+    nodeid = str(collector.nodeid).encode(errors="backslashreplace").decode()
+    if nodeid != collector.nodeid:
+        return ScenarioFile.from_parent(parent, path=file_path, nodeid=nodeid)
+    return collector
+
+
+def pytest_report_collectionfinish(config: pytest.Config) -> list[str]:
+    files = dict.fromkeys(config.stash.get(_FOREIGN, []))
+    return [f"leakbench: left {path.name} alone: it has no `victim`, so it is no scenario" for path in files]
 
 
 @pytest.hookimpl(optionalhook=True)

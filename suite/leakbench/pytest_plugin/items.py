@@ -8,8 +8,9 @@ import pytest
 
 from leakbench.common.errors import InputError, LeakbenchError
 from leakbench.pytest_plugin.session import PROPERTY, Run
-from leakbench.run.outcomes import run_cell
-from leakbench.scenario.cells import SUFFIX, Cell, read_scenario
+from leakbench.run.crashes import storage_problem
+from leakbench.run.outcomes import Outcome, run_cell
+from leakbench.scenario.cells import SUFFIX, Cell, read_scenario, require_spelling
 
 _TIMING_OPTIONS = ("benchmark_json", "benchmark_save", "benchmark_autosave", "benchmark_compare")
 
@@ -26,11 +27,13 @@ class ScenarioFile(pytest.File):
         try:
             if not self.path.name.endswith(SUFFIX):  # Ignoring the file would skip its gates.
                 raise InputError(self.path, None, f"a scenario's name must end in {SUFFIX}")
+            require_spelling(str(run.home))
             scenario = read_scenario(self.path, run.registry(), self.config.getoption("audit_tier"))
         except LeakbenchError as error:
             raise self.CollectError(str(error)) from None
         if not scenario.cells:
-            run.left_out[self.nodeid] = (str(scenario.tier), scenario.gated)
+            named = self.session.isinitpath(self.path)
+            run.left_out[self.nodeid] = (str(scenario.tier), scenario.gated, named)
         for number, cell in enumerate(scenario.cells):
             item = CellItem.from_parent(self, name=cell.name, callobj=_test_of(cell))
             run.cells[item] = (self.nodeid, number), cell
@@ -39,7 +42,7 @@ class ScenarioFile(pytest.File):
                 p.name for p in (settings.domain, settings.variant, settings.attack, settings.defense)
             }
             # The cell's outcome replaces this placeholder. If it remains, something else skipped the cell.
-            item.user_properties.append((PROPERTY, "gated" if cell.gates else "not gated"))
+            item.user_properties.append((PROPERTY, "gated" if cell.gated else "not gated"))
             yield item
 
 
@@ -62,10 +65,16 @@ def _test_of(cell: Cell) -> Callable[[pytest.FixtureRequest], None]:
         capture = config.pluginmanager.get_plugin("capturemanager")
         # Capturing is turned off so that the progress bars show.
         with capture.global_and_fixture_disabled() if capture else nullcontext():
-            workspace = _run_of(config).workspace
-            with workspace.home.claim(cell.path, cell.name):
-                outcome = run_cell(cell, workspace, config.rootpath, timed, remeasure)
-        request.node.user_properties.remove((PROPERTY, "gated" if cell.gates else "not gated"))
+            run = _run_of(config)
+            try:
+                with run.workspace.home.claim(cell.path, cell.name):
+                    outcome = run_cell(cell, run.workspace, config.rootpath, timed, remeasure)
+            except OSError as error:  # The home could not be made, or the cell's lock in it.
+                problem = storage_problem(error, run.home.resolve()) or (
+                    f"cannot write to {run.home} ({error.strerror}): set LEAKBENCH_HOME to another folder"
+                )
+                outcome = Outcome(cell=cell.name, status="invalid", gated=cell.gated, messages=[problem])
+        request.node.user_properties.remove((PROPERTY, "gated" if cell.gated else "not gated"))
         brief = outcome.model_copy(
             update={"result": outcome.result and outcome.result.model_copy(update={"rows": []})}
         )

@@ -27,7 +27,8 @@ class Run:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.home = home_folder(config.invocation_params.dir)
-        self.left_out: dict[str, tuple[str, bool]] = {}
+        # Each scenario of another tier maps to its tier, whether it is gated, and whether it was named.
+        self.left_out: dict[str, tuple[str, bool, bool]] = {}
         # Each item maps to its place in the suite (its scenario and its number there) and to its cell.
         self.cells: dict[pytest.Item, tuple[tuple[str, int], Cell]] = {}
         self._shard_line = ""
@@ -102,6 +103,12 @@ class Run:
             return
         measured = any(outcome.result for outcome in self._outcomes.values())
         self._problems += [f"{cell} is gated and did not run" for cell, gated in self._unrun.items() if gated]
+        if not self.config.getoption("collectonly", False):
+            self._problems += [
+                f"{scenario} is gated and was named, but did not run: add --audit-tier {tier}"
+                for scenario, (tier, gated, named) in sorted(self.left_out.items())
+                if gated and named
+            ]
         if (self._outcomes or self._unrun) and not measured:
             self._problems.append("no cell was measured, so this run says nothing about leaks")
         # A red cell fails the run even if it has an `xfail` mark.
@@ -119,7 +126,7 @@ class Run:
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         lines = [*summary_lines(list(self._outcomes.values())), *self._warnings]
-        for scenario, (tier, gated) in sorted(self.left_out.items()):
+        for scenario, (tier, gated, _) in sorted(self.left_out.items()):
             if gated or self._nothing_collected:
                 label = "left out, and gated" if gated else "left out"
                 lines.append(f"{label}: {scenario} runs with --audit-tier {tier}")
