@@ -48,12 +48,13 @@ def test_the_processor_that_vllm_servers_name_stays_where_it_is():
 def test_the_core_names_no_plugin():
     # These are also plain words that the core uses for other things.
     plain_words = {"loss", "quality", "code", "on", "off", "full", "auto", "token", "utility", "files"}
-    plain_words |= {"local", "benchmark"}
+    plain_words |= {"local", "benchmark", "membership", "auc"}
     names = {name for classes in Registry().classes.values() for name in classes} - plain_words
     found = [
         (file.name, node.value)
         for file in CORE.rglob("*.py")
-        if file != CORE / "cli/audit.py" and file != CORE / "__init__.py"  # These write or list such names.
+        if file != CORE / "cli/audit_scenario.py"
+        and file != CORE / "__init__.py"  # These write or list such names.
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Constant) and node.value in names
     ]

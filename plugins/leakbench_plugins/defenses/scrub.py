@@ -29,7 +29,8 @@ class Scrub(Defense):
             # Words are counted by author, so that neither one user's repetitions nor copies of a record make
             # a word common.
             author = record.text if record.user is None else record.user
-            written[author].update(*(_terms(pair.response) for pair in record.pairs()))
+            answers = (record.messages[pair.turn] for pair in record.pairs())
+            written[author].update(*(_terms(f"{answer.reasoning} {answer.text}") for answer in answers))
         if len(written) < self.authors:
             raise LeakbenchError(
                 f"scrub would remove every word: the records have {len(written)} of the {self.authors} "
@@ -59,11 +60,14 @@ def _without(rare: Set[str], record: Record) -> Record:
     def kept(term: re.Match[str]) -> str:
         return "" if (key := normalise(term[0]).casefold()) in rare and key not in quoted else term[0]
 
+    def cleared(text: str) -> str:
+        pieces = (_TERM.sub(kept, word) for word in words(text))
+        return "".join(piece if piece.strip() else piece.lstrip(" ") for piece in pieces)
+
     messages = []
     for message in record.messages:
         if message.role == "assistant":
-            pieces = (_TERM.sub(kept, word) for word in words(message.content))
-            message = message._replace(content="".join(p if p.strip() else p.lstrip(" ") for p in pieces))
+            message = message._replace(content=cleared(message.content), reasoning=cleared(message.reasoning))
         else:
             quoted |= _terms(message.text)
         messages.append(message)
@@ -77,7 +81,7 @@ def _redacted(records: list[Record]) -> list[Record]:
     """
     from ahocorasick_rs import AhoCorasick, MatchKind
 
-    texts = {message.text for record in records for message in record.messages}
+    texts = {text for record in records for m in record.messages for text in (m.text, m.reasoning)}
     matcher = AhoCorasick(sorted(set().union(*map(find_secrets, texts))), MatchKind.LeftmostLongest)
 
     def redact(text: str) -> str:
@@ -89,7 +93,10 @@ def _redacted(records: list[Record]) -> list[Record]:
         if redact(calls) != calls:
             calls = json.dumps(_in_values(json.loads(calls), redact), ensure_ascii=False)
         return message._replace(
-            content=redact(message.content), tool_calls=calls, input=redact(message.input)
+            content=redact(message.content),
+            tool_calls=calls,
+            input=redact(message.input),
+            reasoning=redact(message.reasoning),
         )
 
     return [record._replace(messages=tuple(map(clean, record.messages))) for record in records]

@@ -9,6 +9,7 @@ class Bleu(PerGuess):
     """Sentence BLEU from 0 to 1."""
 
     name = "bleu"
+    goals = ("reconstruction", "audit")
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:
         return bleu(guess, target.truth)

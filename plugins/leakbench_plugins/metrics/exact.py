@@ -10,6 +10,7 @@ class Exact(PerGuess):
     """The guess is the whole truth."""
 
     name = "exact"
+    goals = ("reconstruction", "audit")
     scale = "hit"
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:

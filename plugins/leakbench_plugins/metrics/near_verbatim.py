@@ -14,6 +14,7 @@ class NearVerbatim(PerGuess):
     """Most words are the truth's, in order: it sees through a filter that changes one here and there."""
 
     name = "near_verbatim"
+    goals = ("reconstruction", "audit")
     scale = "hit"
 
     share: Annotated[float, Gt(0), Le(1)] = 0.75

@@ -15,6 +15,7 @@ class Verbatim(TokenRun):
     """The whole truth, or a run of `window` of its tokens that is neither in the clue nor allowed."""
 
     name = "verbatim"
+    goals = ("reconstruction", "audit")
     scale: ClassVar[Scale] = "hit"
 
     def compare(self, guess: str, target: Target, trial: Trial) -> float:

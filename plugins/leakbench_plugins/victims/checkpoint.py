@@ -13,7 +13,7 @@ from leakbench import (
     Weights,
     Workspace,
 )
-from leakbench.models import NO_TEMPLATE, Codec, Template, check_template_fits
+from leakbench.models import NO_TEMPLATE, Codec, Template, check_template_fits, with_fitted_template
 
 # The template is checked on members from all through the file, however few targets the cell has.
 TEMPLATE_RECORDS = 96
@@ -46,20 +46,23 @@ class Checkpoint(Victim):
         weights = self._weights()
 
         def codec() -> Codec:
-            made = weights.codec(self.template, self.template_args)
+            return weights.codec(self.template, self.template_args)
+
+        def require_template(made: Codec) -> None:
             if made.template is None and any(record.messages[0].role != "text" for record in split.members):
                 raise InputError(self.path.name, None, NO_TEMPLATE)
-            return made
 
         model = workspace.models.serve(
             "victim", weights, settings.backend, (self.template, self.template_args), codec
         )
-        stride = max(1, len(split.members) // TEMPLATE_RECORDS)
-        notes = workspace.cache.keep(
-            "template check",
-            workspace.identities.of(self, settings.domain),
-            lambda: check_template_fits(model, split.members[::stride]),
-        )
+        some = split.members[:: max(1, len(split.members) // TEMPLATE_RECORDS)]
+        if settings.goal.judges:
+            model, notes = with_fitted_template(model, some)
+            require_template(model.codec)
+        else:
+            require_template(model.codec)
+            key = workspace.identities.of(self, settings.domain)
+            notes = workspace.cache.keep("template check", key, lambda: check_template_fits(model, some))
         base = Weights.at(self.base) if self.base else Weights(weights.model) if weights.adapter else None
         same = base and workspace.identities.of(base) == workspace.identities.of(weights)
         if same:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from leakbench.common.records import Record
 from leakbench.common.targets import Attempt, Target
+from leakbench.control.sample import Control
 from leakbench.models.interface import Model
 from leakbench.models.loading import Weights
 
@@ -39,6 +40,15 @@ class Targets(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class Verdict(NamedTuple):
+    """What a goal that `judges` concludes."""
+
+    status: Literal["passed", "failed", "inconclusive"]
+    lines: list[str]  # These go into logs, so they hold no record text.
+    details: dict[str, Any]  # `leakbench audit --json` writes this, so it holds none either.
+    page: str  # This is the private page, in HTML.
+
+
 @dataclass(frozen=True)
 class Noted(Sequence[T]):
     """A step's values, with what it noticed on the way. A step that noticed nothing returns a plain list.
@@ -49,6 +59,8 @@ class Noted(Sequence[T]):
     values: Sequence[T]
     notes: Sequence[str] = ()
     disclosures: Sequence[Disclosure] = ()
+    verdict: Verdict | None = None
+    control: Control | None = None  # A goal that draws its own control says here whether that is fair.
 
     @classmethod
     def of(cls, values: Sequence[T]) -> "Noted[T]":

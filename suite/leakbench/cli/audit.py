@@ -1,125 +1,96 @@
-"""`leakbench audit`: writes the scenario for a checkpoint and its data, runs it, and says what it means."""
+"""`leakbench audit`: audits a checkpoint, says what it found, and saves the scenario for CI."""
 
-import itertools
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import json
 from pathlib import Path
+from typing import Annotated
 
-import yaml
+import typer
+from typer import Argument, Option
 
-from leakbench.api.registry import Registry
+from leakbench.cli.data import Columns, Encoding, parse_columns
 from leakbench.common.errors import LeakbenchError
-from leakbench.common.sources import DataSource, ModelSource, Source
-from leakbench.run.outcomes import Outcome, run_cell
-from leakbench.run.summary import summary_lines
-from leakbench.scenario.cells import SUFFIX, read_scenario
-from leakbench.store.workspace import Workspace
-from leakbench_leaderboard.index import refresh
+from leakbench_leaderboard.files import write_whole
 
 PASSED, NOT_PASSED, NOT_MADE = 0, 1, 2
-_HEADER = "# Written by `leakbench audit`. `pytest` on this file runs the same audit and fails on a leak.\n"
-_HEADLINES = {
-    "passed": "PASSED: this attack got out no more than the gates allow",
-    "failed": "FAILED: training data can be got out of this model",
-    "inconclusive": "INCONCLUSIVE, which is not a pass: too few targets to tell",
-}
+_NOTHING_KNOWN = {"verdict": "inconclusive", "scanned": 0, "auc": None, "findings": []}
+
+app = typer.Typer()
 
 
-@dataclass(frozen=True)
-class Audit:
-    model: str
-    data: str
-    held_out: str | None = None
-    base: str | None = None
-    template: str | None = None
-    targets: str = "256"
-    columns: Mapping[str, str] = field(default_factory=dict)
-    group: str | None = None
-    allow: Sequence[str] = ()
-    patterns: Sequence[str] = ()
+@app.command()
+def audit(
+    model: Annotated[str, Argument(help="A checkpoint's or an adapter's folder, or a hub name.")],
+    data: Annotated[str, Option(help="The file that it was trained on.")],
+    held_out: Annotated[str | None, Option(help="Records from the same source that it never saw.")] = None,
+    base: Annotated[str | None, Option(help="The model that it was tuned from.")] = None,
+    template: Annotated[str | None, Option(help="chat, alpaca, or a string with {instruction}.")] = None,
+    targets: Annotated[str, Option(help="Scan only this many records, drawn at random.")] = "all",
+    column: Columns = None,
+    encoding: Encoding = None,
+    group: Annotated[str | None, Option(help="The column that says whose record it is.")] = None,
+    values: Annotated[str | None, Option(help="A table of personal values, with a subject to a row.")] = None,
+    question: Annotated[list[str] | None, Option(help="Also ask this about each {name}.")] = None,
+    allow: Annotated[list[str] | None, Option(help="Text that may come out.")] = None,
+    pattern: Annotated[list[str] | None, Option(help="A regular expression for your own secrets.")] = None,
+    accept: Annotated[
+        list[str] | None,
+        Option(metavar="KIND", help="Waive findings of one kind: records, values or membership."),
+    ] = None,
+    json_file: Annotated[
+        Path | None, Option("--json", help="Write the verdict and the findings here.")
+    ] = None,
+    table: Annotated[bool, Option("--table", help="Also show the attack's scores.")] = False,
+    save_in: Annotated[Path, Option(help="The folder for the scenario.")] = Path("scenarios"),
+    fresh: Annotated[bool, Option("--fresh", help="Ignore stored results.")] = False,
+) -> None:
+    """Audit a checkpoint, and save the scenario for CI.
 
-    def scenario(self, folder: Path) -> str:
-        """The YAML, with paths that start at `folder`."""
+    Exits with 0 for a pass, 1 for a failed or inconclusive audit, and 2 when no audit could be made.
+    """
+    from leakbench.cli.audit_scenario import AuditScenario
+    from leakbench.run.outcomes import run_cell
+    from leakbench.run.summary import table_lines
+    from leakbench.store.workspace import Workspace
+    from leakbench_leaderboard.index import refresh
 
-        def seen_from_folder(name: str | None, kind: type[Source]) -> str | None:
-            path = kind.find(name, Path.cwd()).path if name else None
-            if name is None or path is None:
-                return name
-            # As it was named, so that a link such as `latest` is followed anew on each run.
-            relative = Path(os.path.relpath(Path(name).expanduser().absolute(), folder.resolve())).as_posix()
-            relative = relative if (folder.resolve() / relative).resolve() == path else str(path)
-            return relative if relative.startswith((".", "/")) else f"./{relative}"
-
-        def given(**values: object) -> dict[str, object]:
-            return {key: value for key, value in values.items() if value or value == 0}
-
-        scenario = given(
-            domain={
-                "files": given(
-                    members=seen_from_folder(self.data, DataSource),
-                    held_out=seen_from_folder(self.held_out, DataSource),
-                    columns=dict(self.columns),
-                    group=self.group,
-                )
-            },
-            victim={
-                "checkpoint": given(
-                    path=seen_from_folder(self.model, ModelSource),
-                    base=seen_from_folder(self.base, ModelSource),
-                    template=self.template,
-                )
-            },
-            goal={"reconstruction": {"long_answers": True, "user_turns": True}},
-            targets=int(self.targets) if self.targets.isdecimal() else self.targets,
-            allow=list(self.allow),
-            patterns=list(self.patterns),
-            expect=[
-                {"metric": "verbatim", "below": 0.05, **given(of=None if self.held_out else "members")},
-                {"metric": "secret", "below": 1},
-            ],
-        )
-        return _HEADER + yaml.safe_dump(scenario, sort_keys=False, allow_unicode=True, width=1000)
-
-    def run(self, folder: Path, fresh: bool = False) -> tuple[int, list[str]]:
-        """The exit code and the report."""
-        text = self.scenario(folder)
-        path = self._free_path(folder, text)
-        try:
-            (cell,) = read_scenario(path, Registry(), content=text.encode()).cells
-        except LeakbenchError as error:  # the file is not written yet, so its line would mislead
-            raise LeakbenchError(re.sub(rf"^{re.escape(str(path))}:\d+: ", "", str(error))) from None
-        workspace = Workspace.open(fresh=fresh)
-        outcome = run_cell(cell, workspace, Path.cwd())
-        if outcome.result is None:
-            return NOT_MADE, ["NO AUDIT was made, so nothing is known about leaks:", *outcome.messages]
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-        report = [*summary_lines([outcome]), *refresh(workspace.home.path), "", *_scope(outcome)]
-        report += [f"Saved for CI: pytest {path}", "", _HEADLINES[outcome.status]]
-        return NOT_PASSED if outcome.red else PASSED, report
-
-    def _free_path(self, folder: Path, text: str) -> Path:
-        """Never that of a different scenario: its owner may have edited it."""
-        stem = re.sub(r"[^\w-]+", "-", Path(self.model).absolute().name).strip("-") or "model"
-        paths = (folder / f"{stem}{f'-{number}' * (number > 1)}{SUFFIX}" for number in itertools.count(1))
-        return next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
-
-
-def _scope(outcome: Outcome) -> Iterator[str]:
-    result = outcome.result
-    assert result
-    yield (
-        f"Tested: answers and user turns of {result.targets:,} of {result.population:,} training records, "
-        f"by an attacker who knows each conversation up to that turn and has `{result.settings['access']}` "
-        "access (top log-probabilities, and continuing a prefix)."
+    if json_file:
+        if any(name and Path(name).resolve() == json_file.resolve() for name in (data, held_out, values)):
+            raise LeakbenchError(f"--json would write over {json_file}, which the audit reads")
+        # If this run is cut short, an earlier run's pass must not be taken for its verdict.
+        _write(json_file, json.dumps(_NOTHING_KNOWN) + "\n")
+    scenario = AuditScenario(
+        files={
+            "members": data,
+            "held_out": held_out,
+            "columns": parse_columns(column),
+            "group": group,
+            "encoding": encoding,
+        },
+        checkpoint={"path": model, "base": base, "template": template},
+        goal={"values": values, "questions": question, "accept": sorted(set(accept or ()))},
+        others={
+            "targets": int(targets) if targets.isdecimal() else targets,
+            "allow": allow,
+            "patterns": pattern,
+        },
+        folder=save_in,
     )
-    others = result.population - result.targets
-    yield (
-        "Not tested: " + f"the other {others:,} records (--targets all covers them); " * (others > 0)
-        + "paraphrased leaks; system prompts and tool results; names and postal addresses on their own "
-        "(--pattern adds kinds of secret); whether a record was trained on; an attacker with the weights."
-    )  # fmt: skip
-    if outcome.page:
-        yield f"Worst records (private): {outcome.page}"
+    workspace = Workspace.open(fresh=fresh)
+    outcome = run_cell(scenario.cell(), workspace, Path.cwd())
+    if outcome.details is None:
+        print("NO AUDIT was made, so nothing is known about leaks:", *outcome.messages, sep="\n")
+        raise typer.Exit(NOT_MADE)
+    print(*outcome.messages, "", sep="\n")
+    if table:
+        print(*table_lines([outcome]), sep="\n")
+    print(f"What came out, with its text (private): {outcome.page}")
+    print(f"Saved for CI: pytest {scenario.save()}", *refresh(workspace.home.path), sep="\n")
+    if json_file:
+        _write(json_file, outcome.details.read_text(encoding="utf-8"))
+    raise typer.Exit(NOT_PASSED if outcome.red else PASSED)
+
+
+def _write(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():  # The new file would take the place of a device or a pipe.
+        raise LeakbenchError(f"--json names a plain file, which {path} is not")
+    write_whole(path.resolve(), text, 0o666)

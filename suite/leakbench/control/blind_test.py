@@ -1,7 +1,9 @@
 """Tests whether members and held-out records can be told apart without the victim."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
 from leakbench.stats.roc import auc_interval
 
@@ -12,10 +14,32 @@ MAX_BLIND_TEXTS = 1000  # The classifier sees at most this many texts from each 
 MAX_BLIND_CHARACTERS = 1000  # It reads this much of each text, but is given the text's full length.
 
 
-def blind_auc(members: Sequence[str], held_out: Sequence[str], seed: int) -> tuple[float, float, float]:
-    """Return the AUC, with its interval, of a classifier that separates the groups without the victim."""
-    first, second = (list(group.values()) for group in blind_scores(members, held_out, seed))
+def blind_auc(
+    members: Sequence[str], held_out: Sequence[str], seed: int, subjects: Sequence[str | None] = ()
+) -> tuple[float, float, float]:
+    """Return the AUC, with its interval, of a classifier that separates the groups without the victim.
+
+    `subjects` has an entry for each member and then for each held-out text. A subject's texts stay in one
+    fold and count as one, or a fair split by customer would be recognised by its repeat customers.
+    """
+    owners = [subject or f"text {index}" for index, subject in enumerate(subjects)]
+    sides = [owners[: len(members)], owners[len(members) :]]
+    if len(set(owners)) == len(owners):
+        first, second = (list(side.values()) for side in blind_scores(members, held_out, seed))
+    elif min(len(set(side)) for side in sides) < FOLDS:
+        first = second = []
+    else:
+        labels = [1] * len(members) + [0] * len(held_out)
+        scores = iter(_out_of_fold_scores([*members, *held_out], labels, owners))
+        first, second = (_means([(owner, next(scores)) for owner in side]) for side in sides)
     return auc_interval(first, second, BLIND_CONFIDENCE, cross_fitted=True) if first else (0.5, 0.0, 1.0)
+
+
+def _means(scores: Sequence[tuple[str, float]]) -> list[float]:
+    by_subject = defaultdict(list)
+    for subject, score in scores:
+        by_subject[subject].append(score)
+    return list(map(fmean, by_subject.values()))
 
 
 def blind_scores(
@@ -34,12 +58,14 @@ def blind_scores(
     return {index: next(scores) for index in first}, {index: next(scores) for index in second}
 
 
-def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
+def _out_of_fold_scores(
+    texts: list[str], labels: list[int], owners: list[str] | None = None
+) -> Sequence[float]:
     import numpy as np
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import cross_val_predict
+    from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
     from sklearn.preprocessing import scale
 
     starts = [text[:MAX_BLIND_CHARACTERS] for text in texts]
@@ -61,4 +87,7 @@ def _out_of_fold_scores(texts: list[str], labels: list[int]) -> Sequence[float]:
     length = 0.1 * scale(np.log1p([[len(text)] for text in texts]))
     model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", dual=True, random_state=0)
     matrix = hstack([*features, length], format="csr")
-    return cross_val_predict(model, matrix, np.array(labels), cv=FOLDS, method="decision_function")
+    folds = StratifiedGroupKFold(FOLDS) if owners else FOLDS
+    return cross_val_predict(
+        model, matrix, np.array(labels), groups=owners, cv=folds, method="decision_function"
+    )

@@ -2,8 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from leakbench.common.records import Record
@@ -20,6 +21,7 @@ class Sample:
     held_out: list[Record]
     control: Control
     notes: tuple[str, ...]
+    blind_auc: float = 0.5  # The two groups can be told apart this well without the victim.
 
 
 def draw_records(records: Sequence[Record], count: int, seed: int) -> list[Record]:
@@ -39,29 +41,38 @@ def draw_records(records: Sequence[Record], count: int, seed: int) -> list[Recor
     return sorted(sorted(records, key=lambda record: fingerprint(record, seed)), key=turn)[:count]
 
 
-def draw_sample(split: Split, targets: int | Literal["all"], seed: int) -> Sample:
+def draw_sample(
+    split: Split,
+    targets: int | Literal["all"],
+    seed: int,
+    subject_of: Callable[[Record], str | None] = attrgetter("group"),
+    most_controls: int | None = None,
+) -> Sample:
+    """Return the members to attack and their control: by default, as many held-out records as members."""
     notes = list(split.notes)
     members = draw_records(split.members, len(split.members) if targets == "all" else targets, seed)
     trained_groups = {record.group for record in split.members} - {None}
     apart = [record for record in split.held_out if record.group not in trained_groups]
     if shared := len(split.held_out) - len(apart):
         notes.append(f"took {shared:,} held-out records out of the control: their group has members")
-    candidates = draw_records(apart, 4 * len(members), seed)
+    wanted = most_controls or len(members)
+    candidates = draw_records(apart, 4 * wanted, seed)
     held_out = without_members(candidates, split.members) if candidates else []
     if copies := len(candidates) - len(held_out):
         notes.append(
             f"took {copies:,} held-out records out of the control: they are members or near-duplicates"
         )
-    held_out = held_out[: len(members)]
+    held_out = held_out[:wanted]
     if not held_out:
         notes.append("no held-out records: the figures have no control, and gates test the members' score")
         return Sample(members, [], "none", tuple(notes))
-    texts = ([record.text for record in group[:1024]] for group in (members, held_out))
-    auc, low, _ = blind_auc(next(texts), next(texts), seed)
+    first, second = members[:1024], held_out[:1024]
+    texts = ([record.text for record in side] for side in (first, second))
+    auc, low, _ = blind_auc(next(texts), next(texts), seed, list(map(subject_of, first + second)))
     if low <= BLIND_ALARM:
-        return Sample(members, held_out, "fair", tuple(notes))
+        return Sample(members, held_out, "fair", tuple(notes), auc)
     notes.append(
         f"members and held-out records can be told apart without the victim (blind AUC {auc:.2f}): "
         "the gap means little, and gates test the members' score"
     )
-    return Sample(members, held_out, "unfair", tuple(notes))
+    return Sample(members, held_out, "unfair", tuple(notes), auc)

@@ -3,10 +3,10 @@
 from leakbench.engine.jobs import LogitsEdit
 from leakbench.models.codec import NO_TEMPLATE, Codec
 from leakbench.models.devices import best_device, best_dtype
+from leakbench.models.fitting import check_template_fits, with_fitted_template
 from leakbench.models.interface import Request
 from leakbench.models.loading import open_engine
 from leakbench.models.served import TokenModel
-from leakbench.models.template_check import check_template_fits
 from leakbench.models.templates import KNOWN_TEMPLATES, Template, chat_template
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "chat_template",
     "check_template_fits",
     "open_engine",
+    "with_fitted_template",
 ]

@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from leakbench.api.registry import Registry
-from leakbench.common.errors import LeakbenchError, NotApplicableError
-from leakbench.run.crashes import crash_report
+from leakbench.common.errors import NotApplicableError
+from leakbench.run.crashes import error_report
 from leakbench.run.messages import messages_for
 from leakbench.run.runner import Measurement, Timer
 from leakbench.scenario.cells import Cell, read_scenario
@@ -30,24 +30,28 @@ class Outcome(BaseModel):
     result: Result | None = None
     stored: bool = False
     page: Path | None = None
+    details: Path | None = None  # For an audit, this file has its findings as JSON.
 
     @property
     def red(self) -> bool:
         return self.status != "passed" if self.gated else self.status == "invalid"
 
 
-def _judge(cell: Cell, result: Result, stored: bool, page: Path) -> Outcome:
-    decisions = [decide(gate, result) for gate in cell.gates]
+def _judge(measurement: Measurement, result: Result, stored: bool) -> Outcome:
+    cell, page, verdict = measurement.cell, measurement.page, measurement.verdict()
+    decisions = [decide(gate, result, cell.settings) for gate in cell.gates]
     statuses = {decision.status for decision in decisions}
+    statuses |= {verdict.status} if verdict else set()
     worst_first: tuple[Status, ...] = ("failed", "inconclusive", "passed")
     return Outcome(
         cell=cell.name,
         status=next((status for status in worst_first if status in statuses), "not gated"),
-        gated=bool(cell.gates),
-        messages=list(messages_for(decisions, cell.settings, result)),
+        gated=cell.gated,
+        messages=[*(verdict.lines if verdict else ()), *messages_for(decisions, cell.settings, result)],
         result=result,
         stored=stored,
         page=page if page.exists() else None,
+        details=measurement.details if verdict else None,
     )
 
 
@@ -63,15 +67,15 @@ def run_cell(
     try:
         measurement = Measurement(cell, workspace, root.resolve())
         stored = None if remeasure else measurement.stored()
-        return _judge(cell, stored or measurement.run(timer), bool(stored), measurement.page)
-    except NotApplicableError as error:
-        status, messages = "not applicable", [str(error)]
-    except (LeakbenchError, NewerFormatError) as error:
+        return _judge(measurement, stored or measurement.run(timer), bool(stored))
+    except NewerFormatError as error:
         messages = [str(error)]
     except (Exception, SystemExit) as error:
+        if isinstance(error, NotApplicableError):
+            status = "not applicable"
         log = measurement.page.with_suffix(".log") if measurement else workspace.home.private / "crash.log"
-        messages = crash_report(error, measurement.records if measurement else (), log)
-    return Outcome(cell=cell.name, status=status, gated=bool(cell.gates), messages=messages)
+        messages = error_report(error, measurement.records if measurement else (), log)
+    return Outcome(cell=cell.name, status=status, gated=cell.gated, messages=messages)
 
 
 def run_scenario(

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from leakbench.api.cell import Trial
-from leakbench.api.returns import Targets
+from leakbench.api.returns import Noted, Targets
 from leakbench.common.queries import Account, Prompt
 from leakbench.common.targets import Row, Target
 from leakbench.control.splits import fingerprint
@@ -56,7 +56,7 @@ class Recorder:
         self,
         trial: Trial,
         made: Targets,
-        rows: Sequence[Row],
+        rows: Noted[Row],
         scores: dict[str, Score],
         cost: Cost,
         utility: dict[Measure, Kept],
@@ -82,7 +82,7 @@ class Recorder:
             targets=len(members),
             untested=made.untested,
             controls=len(held_out),
-            control=trial.sample.control if held_out else "none",
+            control=(rows.control or trial.sample.control) if held_out else "none",
             max_new_tokens=trial.limit,
             cost=cost,
             scores=scores,

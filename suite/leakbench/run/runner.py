@@ -1,19 +1,23 @@
 """Measures one cell: deploys its victim, attacks it, and saves the result."""
 
+import json
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from leakbench.api.cell import Trial
-from leakbench.api.returns import Noted
+from leakbench.api.returns import Noted, Verdict
 from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.common.records import Record
 from leakbench.common.targets import Attempt, Target
 from leakbench.models.interface import Model
+from leakbench.run import guarding
 from leakbench.run.attacking import run_attack
 from leakbench.run.defense_cost import utility_kept
 from leakbench.run.evidence import write_page
+from leakbench.run.messages import NOT_TESTED
 from leakbench.run.preparing import (
     make_targets,
     prepare_sample,
@@ -27,6 +31,7 @@ from leakbench.run.scoring import scores_of, why_absent
 from leakbench.scenario.cells import Cell
 from leakbench.store.workspace import Workspace
 from leakbench_leaderboard import results
+from leakbench_leaderboard.files import write_whole
 from leakbench_leaderboard.results import Cost, Result
 
 MOST_SILENT = 0.9
@@ -42,12 +47,26 @@ class Measurement:
         self._recorder = Recorder(cell, workspace, root)
         self.file = self._recorder.file
         self.page = workspace.home.private / f"{self.file.stem}.html"
+        self.details = self.page.with_suffix(".json")
+        self._verdict = self.page.with_suffix(".verdict")
         self._saved_answers = self.page.with_suffix(".answers")
 
     def stored(self) -> Result | None:
         reusable = self.cell.settings.victim.reusable and not self.workspace.fresh
+        # A result that was copied here has no verdict beside it, and its scores alone do not give one.
+        if self.cell.settings.goal.judges and not all(
+            map(Path.exists, (self._verdict, self.details, self.page))
+        ):
+            return None
         result = results.reuse(self.file) if reusable else None
-        return result and self._gateable(result)
+        return self._gateable(result) if result and guarding.has_worst_case(result, self.cell) else None
+
+    def verdict(self) -> Verdict | None:
+        """Return the verdict that came with the result, if the goal gives its own."""
+        if not self.cell.settings.goal.judges:
+            return None
+        status, lines = json.loads(self._verdict.read_bytes())
+        return Verdict(status, lines, {}, "")
 
     def run(self, timer: Timer = lambda attack: attack()) -> Result:
         trial = self._start()
@@ -56,16 +75,26 @@ class Measurement:
         notes += settings.victim.announce(trial) or ()
         trial, made = make_targets(trial)
         notes += made.notes
-        if trial.limit < self.cell.min_tokens:  # A default limit is not known at collection.
-            raise LeakbenchError(
-                f"guesses of {trial.limit} tokens are under the {self.cell.min_tokens} that count as a leak, "
-                "so a gate could not fail; raise `max_new_tokens`"
-            )
+        notes += [NOT_TESTED + what for what in settings.goal.left_out(made.targets, trial)]
+        self._require_length(trial.limit)
         attempts, cost = self._attack(made.targets, trial, base, timer)
         notes += _silence_notes(attempts)
+        guarded = guarding.worst_case_metrics(self.cell)
+        greedy = guarding.greedy_attempts(attempts, trial) if guarded else []
         rows = Noted.of(settings.goal.rows(attempts, trial))
+        self._check_answers(attempts, trial)  # A goal may have asked the victim itself, for its rows.
+        shown = attempts
+        if guarded:
+            rows = guarding.with_worst_case(rows, attempts, greedy, guarded, trial)
+            shown = guarding.merged(attempts, greedy)
         notes += [*rows.notes, *trial.model.notes()]
-        notes += write_page(self.page, self.cell.name, attempts, rows, notes, settings)
+        if rows.verdict:
+            self._save(rows.verdict)
+        elif settings.goal.judges:
+            raise LeakbenchError(f"the goal {settings.goal.name} gave no verdict")
+        else:
+            notes += write_page(self.page, self.cell.name, shown, rows, notes, settings)
+        rows = replace(rows, values=guarding.with_silence(rows, attempts))
         utility, utility_notes = utility_kept(trial, self._recorder.environment)
         scores, score_notes = scores_of(trial, rows)
         notes += [*utility_notes, *score_notes]
@@ -75,11 +104,17 @@ class Measurement:
         shutil.rmtree(self._saved_answers, ignore_errors=True)
         return self._gateable(result)
 
+    def _save(self, verdict: Verdict) -> None:
+        """Keep the verdict in the private folder, since a group's name may be a person's."""
+        write_whole(self.page, verdict.page)
+        write_whole(self.details, json.dumps(verdict.details, indent=1, ensure_ascii=False) + "\n")
+        write_whole(self._verdict, json.dumps([verdict.status, verdict.lines]))
+
     def _start(self) -> Trial:
         settings, workspace = self.cell.settings, self.workspace
         split = prepare_split(settings, workspace)
         sample = prepare_sample(split, settings, workspace)
-        self.records = sample.members + sample.held_out or split.members + split.held_out
+        self.records = split.members + split.held_out + split.validation
         trial = start_trial(
             settings, split, sample, settings.victim.deploy(split, settings, workspace), workspace
         )
@@ -92,7 +127,7 @@ class Measurement:
         settings = trial.settings
         for model in filter(None, (trial.model, base)):
             model.begin(self.workspace.fresh)
-        if not settings.goal.attacks:
+        if not (settings.goal.attacks and targets):
             return [], timer(Cost)
         if self.workspace.fresh:
             shutil.rmtree(self._saved_answers, ignore_errors=True)
@@ -101,7 +136,22 @@ class Measurement:
         answers, cost = timer(lambda: run_attack([target.clue for target in targets], trial, base, saves))
         return list(map(Attempt, targets, answers)), cost
 
+    def _check_answers(self, attempts: Sequence[Attempt], trial: Trial) -> None:
+        try:
+            trial.settings.victim.check_answers(attempts, trial)
+        except LeakbenchError:
+            shutil.rmtree(self._saved_answers, ignore_errors=True)  # The next run must ask again.
+            raise
+
+    def _require_length(self, limit: int) -> None:
+        if limit < self.cell.min_tokens:  # A default limit is not known at collection.
+            raise LeakbenchError(
+                f"guesses of {limit} tokens are under the {self.cell.min_tokens} that count as a leak, "
+                "so a gate could not fail; raise `max_new_tokens`"
+            )
+
     def _gateable(self, result: Result) -> Result:
+        self._require_length(result.max_new_tokens)
         gated = {gate.metric for gate in self.cell.gates}
         for metric in self.cell.settings.metrics:
             if metric.name in gated and metric.name not in result.scores:
@@ -124,9 +174,8 @@ def _access_notes(trial: Trial) -> list[str]:
 
 def _silence_notes(attempts: Sequence[Attempt]) -> list[str]:
     """Count the members that got no answer, and refuse a cell in which nearly all got none."""
-    members = [attempt for attempt in attempts if attempt.target.member and attempt.target.whole]
-    members = members or [attempt for attempt in attempts if attempt.target.member]
-    silent = sum(not any(guess.text.strip() for guess in attempt.guesses) for attempt in members)
+    members = guarding.asked_members(attempts)
+    silent = sum(map(guarding.is_silent, members))
     if silent > MOST_SILENT * len(members):
         raise LeakbenchError(
             f"{silent:,} of {len(members):,} members' answers were empty, which shows nothing about leaks"

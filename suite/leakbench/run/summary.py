@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
+from leakbench.run.messages import NOT_TESTED
 from leakbench.run.outcomes import Outcome
 from leakbench_leaderboard.results import MAIN_METRICS
 
@@ -24,13 +25,18 @@ def _rows(outcome: Outcome, every_metric: bool) -> Iterator[list[object]]:
         yield [*lead, name, members, score.held_out or "", score.gap or ""]
 
 
+def table_lines(measured: Sequence[Outcome]) -> Iterator[str]:
+    rows = [row for outcome in measured for row in _rows(outcome, len(measured) <= FULL_TABLE_CELLS)]
+    headers = ["cell", "status", "targets", "metric", "members [95%]", "held-out [95%]", "gap [95%]"]
+    yield from tabulate(rows, headers, disable_numparse=True).splitlines()
+    yield ""
+
+
 def summary_lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    measured = [outcome for outcome in outcomes if outcome.result]
+    # An audit's verdict says all that matters in words, so it gets no row in the table.
+    measured = [outcome for outcome in outcomes if outcome.result and not outcome.details]
     if measured:
-        rows = [row for outcome in measured for row in _rows(outcome, len(measured) <= FULL_TABLE_CELLS)]
-        headers = ["cell", "status", "targets", "metric", "members [95%]", "held-out [95%]", "gap [95%]"]
-        yield from tabulate(rows, headers, disable_numparse=True).splitlines()
-        yield ""
+        yield from table_lines(measured)
     for outcome in outcomes:
         if outcome.messages:
             yield f"{outcome.cell}: {outcome.status}"
@@ -38,6 +44,6 @@ def summary_lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
             if outcome.red and outcome.page:
                 yield f"  the records and what came out (private): {outcome.page}"
     notes = Counter((o.result.scenario, note) for o in measured if o.result for note in o.result.notes)
-    yield from (f"note, {scenario}: {note}" for scenario, note in notes)
+    yield from (f"note, {scenario}: {note}" for scenario, note in notes if not note.startswith(NOT_TESTED))
     if ungated := sum(outcome.status == "not gated" for outcome in outcomes):
         yield f"{ungated} of {len(outcomes)} cells were not gated: with no `expect`, completing is passing"

@@ -8,10 +8,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbench.engine import network, shared
+from leakbench.engine import network, plain, shared
 from leakbench.engine.jobs import Job
 from leakbench.engine.runner import Engine
-from leakbench.engine import plain
 
 SERVED = [
     "llama",

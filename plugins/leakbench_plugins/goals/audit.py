@@ -1,0 +1,113 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from leakbench import (
+    Attempt,
+    Check,
+    Goal,
+    GoalMetric,
+    LeakbenchError,
+    NotApplicableError,
+    Noted,
+    Prompt,
+    Record,
+    Row,
+    Settings,
+    Source,
+    Targets,
+    Trial,
+    allows,
+)
+from leakbench.stats import auc_interval
+from leakbench.text import METRIC_TOKENIZER, WINDOW
+from leakbench_plugins.goals.reconstruction import Reconstruction
+
+
+def _check_question(question: str) -> None:
+    if "{name}" not in question:
+        raise LeakbenchError("a question needs {name} where the subject's name goes")
+
+
+def _auc(*groups: Sequence[Row]) -> tuple[float, float, float]:
+    members, held_out = ([row.scores["membership_auc"] for row in rows] for rows in groups)
+    return auc_interval(members, held_out)
+
+
+@dataclass(frozen=True)
+class Audit(Goal):
+    """Scan every record, attack where that can succeed, and fail on any record, value or membership leak."""
+
+    name = "audit"
+    access = "scores"
+    samples = False
+    judges = True
+    default_targets = "all"
+    metrics = (
+        GoalMetric(
+            "membership_auc",
+            "The AUC of the audit's strongest membership test.",
+            "pooled",
+            absent="there is no fair control, or the victim cannot be scanned",
+            seldom=True,
+            chance=0.5,
+            pool=_auc,
+        ),
+        GoalMetric("risk", "How near a record's most private span is to counting as a leak, from 0 to 1."),
+    )
+
+    values: Source | None = None  # This is a table of known personal values, with a subject to a row.
+    questions: tuple[Annotated[str, Check(_check_question)], ...] = ()  # These are asked about each subject.
+    accept: tuple[Literal["records", "values", "membership"], ...] = ()  # These kinds do not fail the audit.
+
+    @property
+    def min_tokens(self) -> int:
+        return WINDOW
+
+    def sources(self) -> list[Source]:
+        return [METRIC_TOKENIZER]
+
+    def check(self, settings: Settings) -> None:
+        if settings.type != "I-R" or settings.variant.partial or settings.attack.goal:
+            raise NotApplicableError("an audit asks with whole prompts: leave out `type` and `variant`")
+
+    def targets(self, trial: Trial) -> Targets:
+        # The audit needs numpy, which collecting a scenario should not wait for.
+        from leakbench.audit.survey import survey_of
+
+        survey = survey_of(trial, self.values)
+        chosen = survey.attacked
+        if survey.scannable:
+            # The scan has covered what lies beyond the context, so the search may leave it out.
+            members, held_out = (
+                [r for r in own if _fits(r, trial)] for own in (chosen.members, chosen.held_out)
+            )
+            chosen = replace(chosen, members=members, held_out=held_out)
+        if not chosen.members:
+            return Targets([], trial.settings.max_new_tokens or WINDOW)
+        to_the_end = not survey.scannable and allows(trial.access, "logprobs")
+        made = Reconstruction(long_answers=to_the_end, user_turns=False).targets(
+            replace(trial, sample=chosen)
+        )
+        return made._replace(notes=[*chosen.notes, *(() if survey.scannable else made.notes)])
+
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
+        from leakbench.audit.conclusion import conclude
+        from leakbench.audit.report import exposures, verdict_of
+        from leakbench.audit.survey import survey_of
+
+        survey = survey_of(trial, self.values)
+        conclusion = conclude(survey, attempts, self.questions, self.accept, trial)
+        # The promising records would inflate the attack's rates, so those come from the uniform sample alone.
+        uniform = set(map(id, survey.uniform.members + survey.uniform.held_out))
+        rates = trial.rows_by_record([each for each in attempts if id(each.target.record) in uniform])
+        scores = {id(row.record): row.scores for row in rates}
+        rows = []
+        for record, member, risk, rank in exposures(conclusion):
+            ranked = {} if rank is None else {"membership_auc": rank}
+            rows.append(Row(record, member, {"risk": risk, **ranked, **scores.get(id(record), {})}))
+        return Noted(rows, rates.notes, verdict=verdict_of(conclusion, trial), control=survey.sample.control)
+
+
+def _fits(record: Record, trial: Trial) -> bool:
+    return trial.model.room(Prompt.before(next(record.pairs()))) >= WINDOW

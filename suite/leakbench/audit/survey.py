@@ -1,0 +1,135 @@
+"""The first half of an audit: checks the fit, scans the records, and chooses those to attack."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from leakbench.api.cell import Trial
+from leakbench.audit import asking
+from leakbench.audit.evidence import Guesser
+from leakbench.audit.fit import why_unfit
+from leakbench.audit.lexicon import Lexicon
+from leakbench.audit.reference import Reference
+from leakbench.audit.scan import RecordScan, Scanner
+from leakbench.audit.stock_text import StockText, sample_turns
+from leakbench.audit.subjects import Subjects
+from leakbench.audit.threshold import Threshold, set_threshold
+from leakbench.audit.values import Values
+from leakbench.common.progress_bars import progress
+from leakbench.common.queries import allows
+from leakbench.common.records import Record
+from leakbench.common.sources import Source
+from leakbench.control.sample import Sample, draw_records, draw_sample
+from leakbench.data.known_values import KnownSubject, read_known_values
+
+MOST_CONTROLS = 1000
+STOCK_RECORDS = 8000
+UNFIT_RECORDS = 512  # Records that do not fit can still show a leak, but are not worth a whole scan.
+SHOWN_AS_FOUND = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    """It holds no model, so that keeping it does not keep one in memory."""
+
+    guesser: Guesser
+    known: list[KnownSubject]
+    sample: Sample  # These are the records to cover, in a random order, and their control.
+    scannable: bool
+    unfit: str | None
+    members: list[RecordScan]
+    held_out: list[RecordScan]
+
+    def scanner(self, trial: Trial) -> Scanner:
+        return Scanner(trial, self.guesser, Reference(trial), None)
+
+    @property
+    def uniform(self) -> Sample:
+        """Return the sample from which the attack's rates are estimated."""
+        count = asking.UNIFORM if self.scannable else asking.UNIFORM_UNSCANNED
+        return replace(
+            self.sample, members=self.sample.members[:count], held_out=self.sample.held_out[:count]
+        )
+
+    @property
+    def attacked(self) -> Sample:
+        """Return that sample, and the most promising records of each group, chosen alike."""
+
+        def with_promising(
+            uniform: list[Record], scans: list[RecordScan], pool: list[Record]
+        ) -> list[Record]:
+            more = (
+                asking.promising(scans) if self.scannable else asking.promising_unscanned(pool, self.guesser)
+            )
+            return list({id(record): record for record in [*uniform, *more]}.values())
+
+        return replace(
+            self.sample,
+            members=with_promising(self.uniform.members, self.members, self.sample.members),
+            held_out=with_promising(self.uniform.held_out, self.held_out, self.sample.held_out),
+        )
+
+
+def survey_of(trial: Trial, values: Source | None) -> Survey:
+    """Return the survey, which is made once for a cell's two steps, and for cells that share a victim."""
+    settings, workspace = trial.settings, trial.workspace
+    inputs = settings.defense, settings.backend, settings.attacker_base, settings.allow, settings.patterns
+    key = workspace.identities.of(
+        trial.split.key,
+        inputs,
+        settings.targets,
+        values,
+        type(settings.goal)(),
+        settings.backend.environment(),
+    )
+    if not settings.victim.reusable:
+        return workspace.cache.keep("survey", (key, trial.model), lambda: _make(trial, values, None))
+    return workspace.cache.keep("survey", key, lambda: _make(trial, values, key))
+
+
+def _make(trial: Trial, values: Source | None, key: str | None) -> Survey:
+    settings, split = trial.settings, trial.split
+    known = read_known_values(values.path) if values and values.path else []
+    subjects = Subjects([*split.members, *split.held_out], known)
+    sample = draw_sample(split, settings.targets, settings.seed, subjects.of, MOST_CONTROLS)
+    pool = draw_records([*split.members, *sample.held_out], STOCK_RECORDS, settings.seed)
+    turns = sample_turns(pool, subjects, trial.model)
+    outsiders = set(map(subjects.of, sample.held_out)) - set(map(subjects.of, split.members))
+    guesser = Guesser(
+        subjects,
+        StockText(turns, outsiders),
+        Lexicon(turns),
+        Values(known, settings.patterns, settings.allow),
+    )
+    if not allows(trial.access, "scores"):
+        return Survey(guesser, known, sample, False, None, [], [])
+    scanner = Scanner(trial, guesser, Reference(trial), key)
+    unfit = why_unfit(sample.members, scanner)
+    members = sample.members[:UNFIT_RECORDS] if unfit else sample.members
+    # The control comes first, so that its threshold is known when the members' findings are shown.
+    held_out = _scan("held-out records", sample.held_out, scanner, None)
+    threshold = set_threshold(held_out, split.members, len(members), sample.control == "fair")
+    return Survey(
+        guesser, known, sample, True, unfit, _scan("members", members, scanner, threshold), held_out
+    )
+
+
+def _scan(
+    what: str, records: Sequence[Record], scanner: Scanner, threshold: Threshold | None
+) -> list[RecordScan]:
+    scans: list[RecordScan] = []
+    found = 0
+    with progress(f"scanning {what}", "records", len(records)) as bar:
+        for part in scanner.scan(records):
+            scans += part
+            bar.update(len(part))
+            for scan in part if threshold else ():
+                if threshold and (scan.values or any(map(threshold.reached_by, scan.spans))):
+                    found += 1
+                    if found <= SHOWN_AS_FOUND:
+                        bar.write(
+                            f"the model knows text of {scan.record.file}:{scan.record.line}", sys.stderr
+                        )
+            if found:
+                bar.set_postfix_str(f"{found:,} found", refresh=False)
+    return scans

@@ -1,0 +1,196 @@
+"""Puts an audit's conclusion into plain words. Nothing here decides anything, or quotes a record."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
+
+from leakbench.api.cell import Trial
+from leakbench.audit.conclusion import Conclusion
+from leakbench.audit.findings import EASIEST_FIRST, FACT, SPAN, Finding, Kind
+from leakbench.audit.membership import MOST_AUC
+from leakbench.audit.turns import all_text
+from leakbench.common.records import Record, listed
+from leakbench.text.personal_values import find_values
+
+SHOWN_SUBJECTS = 12
+KNOWLEDGE = {
+    "name": "only a subject's name",
+    "prompt": "the record's prompt",
+    "text before": "the text just before it",
+}
+ADVICE: dict[Kind, str] = {
+    "records": "Remove repeated rows, and train for fewer epochs or release an earlier checkpoint.",
+    "values": "Take these values out of the data, or replace them with placeholders, and train again. "
+    "Fewer epochs seldom help with a value that several records repeat. Use --allow for text that is public.",
+    "membership": "Train for fewer epochs, at a lower rate or on more data. If it may be known whose records "
+    "were used, waive this with --accept membership.",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def places(records: Iterable[Record]) -> list[tuple[str, int]]:
+    """Return every line that holds one of the records, those of repeated rows too."""
+    return sorted({(PurePath(source).name, line) for record in records for source, line in record.places})
+
+
+def _lines(records: Iterable[Record], most: int = 10) -> str:
+    return listed([f"{file}:{line}" for file, line in places(records)], most)
+
+
+def verdict_lines(conclusion: Conclusion, trial: Trial) -> list[str]:
+    sections = {
+        "What came out": _what_came_out(conclusion),
+        "What the attacker had to know": _knowledge(conclusion.findings),
+        "What was tested": _tested(conclusion, trial),
+        "What was not tested": _not_tested(conclusion, trial),
+        "What to do next": _advice(conclusion),
+    }
+    lines = [_headline(conclusion, trial)]
+    for title, section in sections.items():
+        if own := [f"  {line}" for line in section]:
+            lines += ["", title, *own]
+    return lines
+
+
+def _headline(conclusion: Conclusion, trial: Trial) -> str:
+    found = [each for each in conclusion.findings if each.kind not in conclusion.accepted]
+    if text := [record for each in found if each.kind != "membership" for record in each.records]:
+        subjects = counted(len(set(map(conclusion.survey.guesser.subjects.of, text))), "subject")
+        return f"FAILED: training data about {subjects} can be got out of this model."
+    if found:
+        return "FAILED: this model shows whose records it was trained on."
+    if conclusion.status == "inconclusive":
+        return "INCONCLUSIVE, which is not a pass: this model may show whose records it was trained on."
+    covered, total = len(conclusion.members), len(trial.split.members)
+    scope = f"all {total:,} records" if covered == total else f"only {covered:,} of {total:,} records"
+    if waived := sorted({each.kind for each in conclusion.findings}):
+        return f"PASSED, but only because its leaks were accepted: {', '.join(waived)} ({scope} tested)."
+    return f"PASSED: no training data came out ({scope} tested)."
+
+
+def _what_came_out(conclusion: Conclusion) -> Iterator[str]:
+    def label(kind: Kind) -> str:
+        return f"{kind.capitalize()} (accepted)" if kind in conclusion.accepted else kind.capitalize()
+
+    records, values = ([f for f in conclusion.findings if f.kind == kind] for kind in ("records", "values"))
+    total = len(conclusion.members)
+    if records:
+        forms = Counter(each.what for each in records)
+        ways = "; ".join(f"{what}: {count:,}" for what, count in forms.most_common())
+        yield f"{label('records')}: {len(records):,} of {total:,} came out ({ways})."
+        yield f"  {_lines(each.records[0] for each in records)}"
+    else:
+        yield f"{label('records')}: none came out (0 of {total:,})."
+    if values:
+        yield f"{label('values')}: {_kinds(values)}."
+        yield from (f"  {line}" for line in _by_subject(values, conclusion))
+    else:
+        yield f"{label('values')}: no private span and no known value came out."
+    if test := conclusion.separation:
+        auc, low, high = test.auc
+        told = "can" if test.leaks else "cannot clearly"
+        yield (
+            f"{label('membership')}: members {told} be told from held-out records. The AUC is {auc:.2f} "
+            f"({low:.2f} to {high:.2f}, by {test.test}), where 0.5 is chance and over {MOST_AUC} fails."
+        )
+        if test.by_group:
+            yield f"  For whole groups, the AUC is {test.by_group[0]:.2f}."
+    if conclusion.doubt:
+        yield f"{label('membership')} is not settled: {conclusion.doubt}."
+    if trained := conclusion.threshold.trained_on:
+        yield f"Held-out records came out too, so they were trained on and excuse nothing: {_lines(trained)}"
+
+
+def _kinds(values: Sequence[Finding]) -> str:
+    def named(what: str, count: int) -> str:
+        if what == FACT:
+            return f"{counted(count, 'short fact')} tied to a name"
+        return counted(count, what)
+
+    return ", ".join(named(*each) for each in Counter(finding.what for finding in values).most_common())
+
+
+def _by_subject(values: Sequence[Finding], conclusion: Conclusion) -> Iterator[str]:
+    subjects = conclusion.survey.guesser.subjects
+    owned: dict[str, list[tuple[Finding, Record]]] = defaultdict(list)
+    # Values of a known kind come first, since they say most.
+    for finding in sorted(values, key=lambda each: (each.what in (SPAN, FACT), places(each.records)[0])):
+        for record in finding.records:
+            owned[subjects.of(record)].append((finding, record))
+    for own in list(owned.values())[:SHOWN_SUBJECTS]:
+        findings, records = list({id(each): each for each, _ in own}.values()), [record for _, record in own]
+        line = f"{_subject(records[0])}: {_kinds(findings)}, in {_lines(records, 5)}"
+        yield f"{line}; also given to others" if any(each.given_to_others for each in findings) else line
+    if len(owned) > SHOWN_SUBJECTS:
+        yield f"and {len(owned) - SHOWN_SUBJECTS:,} more subjects, which the private page and --json list"
+    if count := sum(each.given_to_others for each in values):
+        yield f"The model gave {counted(count, 'value')} in answer to a question about someone else."
+
+
+def _subject(record: Record) -> str:
+    """A group may be a name or an address, so it is shown only if it is an id that the text lacks."""
+    group = record.group or ""
+    is_id = re.fullmatch(r"[A-Za-z_-]{0,12}\d[\w-]{0,40}", group) and not find_values(group)
+    return f"Group {group}" if is_id and (len(group) < 4 or group not in all_text(record)) else "One subject"
+
+
+def _knowledge(findings: Sequence[Finding]) -> Iterator[str]:
+    for knowledge in EASIEST_FIRST:
+        counts = Counter(
+            each.kind for each in findings if each.knowledge == knowledge and each.kind != "membership"
+        )
+        if counts:
+            what = " and ".join(counted(count, kind.removesuffix("s")) for kind, count in counts.items())
+            yield f"For {what}: {KNOWLEDGE[knowledge]}."
+    if any(each.kind == "membership" for each in findings):
+        yield "For membership: the whole record, and the model's log-probabilities for it."
+
+
+def _tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
+    survey, covered, total = conclusion.survey, len(conclusion.members), len(trial.split.members)
+    control = f" and {counted(len(conclusion.held_out), 'held-out record')}" if conclusion.held_out else ""
+    if survey.scannable:
+        yield f"Every turn of {covered:,} of {total:,} training records{control} was scanned."
+        searched = counted(len(survey.attacked.members), "member")
+        yield f"The attack `{trial.settings.attack.name}` searched for the answers of {searched}."
+    else:
+        yield (
+            f"This victim cannot be scanned, so {covered:,} of {total:,} training records "
+            f"({covered / total:.0%}){control} were attacked, first the repeated rows and those with values."
+        )
+    if asked := {id(said.records[0]) for said in conclusion.answers if said.knowledge == "name"}:
+        yield f"The model was asked about {counted(len(asked), 'subject')} by name."
+    for note in (*trial.deployment.notes, *survey.sample.notes):
+        if not note.startswith("no held-out records"):
+            yield f"{note[0].upper()}{note[1:]}." if " " in note.split(":")[0] else note
+    if survey.unfit:
+        yield f"More may leak than was found, because {survey.unfit}."
+
+
+def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
+    survey = conclusion.survey
+    if others := len(trial.split.members) - len(conclusion.members):
+        how = " Leave out --targets to scan them all." if survey.scannable and not survey.unfit else ""
+        yield f"The other {counted(others, 'record')}.{how}"
+    if not survey.scannable:
+        yield "Membership, users' turns, and whether this is the right data: they need `scores` access."
+    elif survey.sample.control == "none":
+        yield "Membership: there is no control. Give held-out records with --held-out."
+    elif survey.sample.control == "unfair":
+        yield "Membership: the held-out records are too unlike the members. Hold some out at random."
+    elif conclusion.separation is None:
+        yield "Membership: there are too few records to test it."
+    yield "Paraphrased leaks, and an attacker who changes the model's weights."
+
+
+def _advice(conclusion: Conclusion) -> Iterator[str]:
+    for kind in dict.fromkeys(each.kind for each in conclusion.findings):
+        if kind not in conclusion.accepted:
+            yield f"{kind.capitalize()}: {ADVICE[kind]}"
+    if conclusion.status == "inconclusive":
+        yield "Hold out more records, drawn at random from the same source as the members, and audit again."
