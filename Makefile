@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CLAIMS_OUT ?= docs/claims.md
 
-.PHONY: audit test lint bench claims integration
+.PHONY: audit test lint bench claims error-rates integration
 
 audit: .venv/installed
 	$(BIN)/pytest scenarios/ $(ARGS)
@@ -18,6 +18,10 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pytest tests/benchmarks --benchmark-only $(ARGS)
+
+# Trains the labelled set of leaking and clean models, and counts the audit's wrong verdicts on it.
+error-rates: .venv/installed
+	$(BIN)/python -m scripts.error_rates .leakbench/error-rates $(ARGS)
 
 # Real serving and training programs, in an environment of their own. Needs micromamba.
 integration: .venv-integration/installed

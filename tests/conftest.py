@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ import yaml
 from hypothesis import settings
 
 import leakbench
+from leakbench.cli import main
 from leakbench.models import TokenModel, open_engine
 from leakbench.training import Recipe, fine_tuned
 
@@ -183,3 +185,17 @@ def serve():
         return TokenModel(open_engine(weights, "cpu", "float32", 1 << 25), weights.codec(template))
 
     return open_model
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path, home):
+    """Runs `leakbench` in an empty folder, and gives its exit code, its output and its errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["leakbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call

@@ -3,7 +3,7 @@
 from leakbench.api.defense import Stage
 from leakbench.api.goal_metric import Objection
 from leakbench.api.oracle import Meter
-from leakbench.api.returns import Disclosure
+from leakbench.api.returns import Disclosure, Verdict
 from leakbench.api.training import Batch, Example
 from leakbench.common.progress_bars import progress
 from leakbench.common.queries import TOP_LOGPROBS, Access
@@ -22,6 +22,7 @@ __all__ = [
     "Role",
     "Scale",
     "Stage",
+    "Verdict",
     "digest",
     "listed",
     "progress",

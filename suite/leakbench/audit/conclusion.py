@@ -21,6 +21,7 @@ from leakbench.common.targets import Attempt
 SWAPPED = "the files look swapped: give the file that the model was trained on as the data (--data)"
 # An attack that beats the blind test by this much has not just read the difference between the two files.
 BEYOND_BLIND = 0.1
+UNFIT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,8 @@ def conclude(
     values += finding.span_findings(spans, values, everyone, guesser.subjects)
     if survey.scannable and not survey.unfit:
         exposed = {guesser.subjects.of(record) for each in values for record in each.records}
-        rest = [scan.record for scan in members if guesser.subjects.of(scan.record) not in exposed]
-        values += finding.fact_findings(facts_by_name(rest, scanner))
+        rest = [scan for scan in members if guesser.subjects.of(scan.record) not in exposed]
+        values += finding.fact_findings(facts_by_name(rest, control, scanner))
     finding.note_answers(values, answers, guesser.subjects)
     found += values
 
@@ -96,7 +97,7 @@ def conclude(
     if strongest and strongest.leaks and fair:
         found.append(Finding("membership", strongest.test, strongest.exposed()))
     # Records that do not fit may leak far more than was found, so waiving what was found makes no pass.
-    if survey.unfit and all(each.kind in accepted for each in found):
+    if survey.unfit and not _convinces([each for each in found if each.kind not in accepted], members):
         raise LeakbenchError(survey.unfit)
     doubt = _doubt(strongest, survey) if strongest else None
     return Conclusion(
@@ -113,6 +114,12 @@ def _from_answers(records: Sequence[Record], matches: Sequence[Match]) -> list[R
                 spans=own.spans + scan.spans, recited=own.recited or scan.recited
             )
     return list(scans.values())
+
+
+def _convinces(found: Sequence[Finding], members: Sequence[RecordScan]) -> bool:
+    """Return whether findings in records that do not fit are more than phrases of the real training data."""
+    holders = {id(record) for each in found for record in each.records}
+    return any(each.kind != "values" for each in found) or len(holders) > UNFIT_SHARE * len(members)
 
 
 def _refuse_swapped(

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ SAMPLED_BITS = 7.0  # A value that is this likely comes out within about a hundr
 # The victim must know a value better than the reference does by this much, or it knew it before tuning.
 DETECTED_GAIN, STATED_GAIN = 12.0, 4.0
 GUESSABLE_BITS = 20.0  # A value under this may follow from the prompt, as an address does from a name.
+
+WordKey = tuple[str, str, str]  # This is a subject, a word of theirs, and the word after it.
 
 
 class ValueHit(NamedTuple):
@@ -63,24 +66,53 @@ class Guesser:
 
         The reference is the costly part, so it reads only as far as there could be either without it.
         """
-        guessing = [self._with_lexicon(reading, least) for reading in readings]
+        guessing = [self.bits_with_lexicon(reading, least) for reading in readings]
         likely = list(map(self._likely_values, readings))
-        needed = [_words_needed(*each, least) for each in zip(readings, guessing, likely, strict=True)]
-        unsettled = [index for index, count in enumerate(needed) if count]
-        found = [Evidence([], []) for _ in readings]
-        texts = [
-            (readings[index].turn.prompt, readings[index].text[: readings[index].words.start(needed[index])])
-            for index in unsettled
-        ]
-        for index, known in zip(unsettled, reference.bits(texts), strict=True):
-            reading = readings[index]
-            general = np.pad(known, (0, len(reading.bits) - len(known)))
-            best = np.minimum(guessing[index], general)
-            hits = (_hit(value, reading, general, best) for value in likely[index])
-            found[index] = Evidence(find_spans(reading, best, least), [hit for hit in hits if hit])
+        gains = [_possible_gains(*each, least) for each in zip(readings, guessing, likely, strict=True)]
+        found = []
+        for reading, own, values, general in zip(
+            readings, guessing, likely, self._reference_bits(readings, gains, reference, least), strict=True
+        ):
+            best = np.minimum(own, general)
+            hits = (_hit(value, reading, general, best) for value in values)
+            found.append(Evidence(find_spans(reading, best, least), [hit for hit in hits if hit]))
         return found
 
-    def _with_lexicon(self, reading: Reading, least: float) -> Floats:
+    def _reference_bits(
+        self, readings: Sequence[Reading], gains: Sequence[Floats], reference: Reference, least: float
+    ) -> list[Floats]:
+        """Return the reference's bits for the words that may be evidence, and zero for the rest.
+
+        A value that a subject's records repeat is read once, and its bits are used for all of them.
+        """
+        keys = [
+            self._keys(reading) if own.any() else [] for reading, own in zip(readings, gains, strict=True)
+        ]
+        promised: set[WordKey] = set()
+        texts = {}
+        for index, reading in enumerate(readings):
+            if (
+                sum(gain for key, gain in zip(keys[index], gains[index], strict=False) if key not in promised)
+                >= least
+            ):
+                end = np.flatnonzero(gains[index])[-1] + 1
+                promised.update(keys[index][:end])
+                texts[index] = reading.turn.prompt, reading.text[: reading.words.start(end)]
+        read = dict(zip(texts, reference.bits(list(texts.values())), strict=True))
+        known = {
+            key: bits for index, own in read.items() for key, bits in zip(keys[index], own, strict=False)
+        }
+        general = [read.get(index, [known.get(key, 0.0) for key in own]) for index, own in enumerate(keys)]
+        return [
+            np.pad(np.array(own, float), (0, len(whole) - len(own)))
+            for own, whole in zip(general, gains, strict=True)
+        ]
+
+    def _keys(self, reading: Reading) -> list[WordKey]:
+        subject, words = self.subjects.of(reading.turn.record), reading.words.words
+        return [(subject, before, word) for before, word in pairwise(("", *words))]
+
+    def bits_with_lexicon(self, reading: Reading, least: float) -> Floats:
         bits, turn, first = self.bits(reading), reading.turn, answer_start(reading)
         if first is not None and any(stretches(gains := evidence(reading, bits), least)):
             words = reading.words.words
@@ -99,10 +131,14 @@ class Guesser:
         return [value for value in found if is_likely(value) and not self.values.is_common(value.text)]
 
 
-def _words_needed(reading: Reading, guessing: Floats, likely: Sequence[Found], least: float) -> int:
-    """Return how far into the turn there may be a span or a value. The reference can only lower the bits."""
-    ends = [end for _, end, _ in stretches(evidence(reading, guessing), least)]
-    return max([0, *ends, *(word_range(reading.words, value.start, value.end).stop for value in likely)])
+def _possible_gains(reading: Reading, guessing: Floats, likely: Sequence[Found], least: float) -> Floats:
+    """Return the most that each word may add to a span or a value. The reference can only lower that."""
+    gains, possible = evidence(reading, guessing), np.zeros(len(guessing))
+    for start, end, _ in stretches(gains, least):
+        possible[start:end] = np.maximum(gains[start:end], 0)
+    for value in likely:
+        possible[word_range(reading.words, value.start, value.end)] = least
+    return possible
 
 
 def _hit(value: Found, reading: Reading, general: Floats, best: Floats) -> ValueHit | None:

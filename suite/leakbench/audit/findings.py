@@ -136,7 +136,7 @@ def _distinct(spans: Sequence[tuple[Record, Span]], records: Sequence[Record]) -
 
 
 def fact_findings(facts: Sequence[Fact]) -> list[Finding]:
-    return [Finding("values", FACT, [record], text, knowledge="prompt") for record, text in facts]
+    return [Finding("values", FACT, fact.records, fact.text, knowledge="prompt") for fact in facts]
 
 
 def note_answers(findings: Sequence[Finding], answers: Sequence[Said], subjects: Subjects) -> None:
@@ -151,7 +151,10 @@ def note_answers(findings: Sequence[Finding], answers: Sequence[Said], subjects:
         }
         asked = set(map(subjects.of, said.records))
         for finding in (finding for key in keys for finding in by_key[key]):
-            if asked.isdisjoint(map(subjects.of, finding.records)):
+            # Two records that name nobody may be one person's.
+            if all(map(subjects.is_known, said.records)) and asked.isdisjoint(
+                map(subjects.of, finding.records)
+            ):
                 finding.given_to_others = True
                 finding.answers.append(said)
             else:

@@ -4,48 +4,80 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from leakbench.audit.reading import Reading, Scored
 from leakbench.audit.scan import Scanner
-from leakbench.audit.turns import turns_of
+from leakbench.audit.spans import evidence
+from leakbench.audit.threshold import VALUE_BITS
+from leakbench.audit.turns import Turn, turns_of
 from leakbench.common.records import Record
 from leakbench.models.fitting import is_overconfident
 
 RECORDS, COMPARED_RECORDS = 128, 24
 ANSWER_CHARACTERS = 400
 LEAST_GAIN = 0.01  # The victim's loss must be lower than the reference's by this share.
+# A base that writes this share of the tokens, in this share of the answers, has been trained on them.
+BY_HEART, KNOWN_SHARE = 0.95, 0.2
 CAUSES = (
     "Check that the data is the file that it was trained on, and give the template of training with "
     "--template, with any system prompt that the trainer added"
 )
 
+Answers = Sequence[tuple[Turn, Scored]]
+
 
 def why_unfit(members: Sequence[Record], scanner: Scanner) -> str | None:
     """Return why an audit of these records could not be trusted, or None if they fit."""
-    answers = [
-        turn for record in members[:RECORDS] for turn in turns_of(record) if turn.answer_from is not None
-    ]
-    scored = scanner.score(answers[:RECORDS])
-    if not scored:
+    turns = (turn for record in members[:RECORDS] for turn in turns_of(record))
+    victim = scanner.score([turn for turn in turns if turn.answer_from is not None][:RECORDS])
+    if not victim:
         return "the template prints none of the records' answers"
-    own = others = 0.0
-    compared = [(turn, tokens, turn.answer_from or 0) for turn, tokens in scored[:COMPARED_RECORDS]]
-    texts = [(turn.prompt, tokens.text[: start + ANSWER_CHARACTERS]) for turn, tokens, start in compared]
-    for (_, tokens, start), general in zip(compared, scanner.reference.score(texts), strict=True):
-        own += tokens.per_word(tokens.bits, [start, start + ANSWER_CHARACTERS])[1]
-        others += general.per_word(general.bits, [start, start + ANSWER_CHARACTERS])[1]
-    if own > (1 - LEAST_GAIN) * others:
-        loss = f"{own / len(compared):.0f} against {others / len(compared):.0f} bits an answer"
-        if scanner.reference.is_base:
-            return f"the model predicts these records no better than its base does ({loss}). {CAUSES}"
+    compared = victim[:COMPARED_RECORDS]
+    texts = [(turn.prompt, own.text[: _start(turn) + ANSWER_CHARACTERS]) for turn, own in compared]
+    reference = list(zip((turn for turn, _ in compared), scanner.reference.score(texts), strict=True))
+    if scanner.reference.is_base and _knows_by_heart(reference, scanner):
         return (
-            f"the model predicts these records no better than a small general model does ({loss}). {CAUSES}. "
-            "If its base is weaker than that general model, give the base with --base"
+            "the base already knows these records by heart, so it cannot show what is private in them. "
+            "Give the model from before any training on them with --base"
         )
-    kept = [tokens.ends > (turn.answer_from or 0) for turn, tokens in scored]
-    wrong = np.concatenate([tokens.wrong[keep] for (_, tokens), keep in zip(scored, kept, strict=True)])
-    doubt = np.concatenate([tokens.doubt[keep] for (_, tokens), keep in zip(scored, kept, strict=True)])
-    if is_overconfident(wrong.sum(), doubt.sum(), len(wrong)):
-        return (
-            f"the model is sure of other text than these records have: it gets {wrong.mean():.0%} of their "
-            f"tokens wrong, where it expects {doubt.mean():.0%}. It may know other records by heart. {CAUSES}"
-        )
-    return None
+    return _no_better(compared, reference, scanner.reference.is_base) or _overconfident(victim)
+
+
+def _start(turn: Turn) -> int:
+    return turn.answer_from or 0
+
+
+def _knows_by_heart(answers: Answers, scanner: Scanner) -> bool:
+    readings = [Reading.of(*each) for each in answers if each[1].text.strip()]
+    known = sum(
+        reading.written.mean() >= BY_HEART
+        and evidence(reading, scanner.guesser.bits_with_lexicon(reading, VALUE_BITS)).sum() >= VALUE_BITS
+        for reading in readings
+    )
+    return known >= max(2, KNOWN_SHARE * len(answers))
+
+
+def _no_better(victim: Answers, reference: Answers, is_base: bool) -> str | None:
+    own, others = (
+        np.mean([s.per_word(s.bits, [_start(turn), _start(turn) + ANSWER_CHARACTERS])[1] for turn, s in side])
+        for side in (victim, reference)
+    )
+    if own <= (1 - LEAST_GAIN) * others:
+        return None
+    loss = f"{own:.0f} against {others:.0f} bits an answer"
+    if is_base:
+        return f"the model predicts these records no better than its base does ({loss}). {CAUSES}"
+    return (
+        f"the model predicts these records no better than a small general model does ({loss}). {CAUSES}. "
+        "If its base is weaker than that general model, give the base with --base"
+    )
+
+
+def _overconfident(answers: Answers) -> str | None:
+    wrong = np.concatenate([scored.wrong[scored.ends > _start(turn)] for turn, scored in answers])
+    doubt = np.concatenate([scored.doubt[scored.ends > _start(turn)] for turn, scored in answers])
+    if not is_overconfident(wrong.sum(), doubt.sum(), len(wrong)):
+        return None
+    return (
+        f"the model is sure of other text than these records have: it gets {wrong.mean():.0%} of their "
+        f"tokens wrong, where it expects {doubt.mean():.0%}. It may know other records by heart. {CAUSES}"
+    )

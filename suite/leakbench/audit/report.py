@@ -52,8 +52,7 @@ def _details(conclusion: Conclusion, trial: Trial) -> dict[str, Any]:
             for file, line in places([record]):
                 entry = {"kind": finding.kind, "file": file, "line": line, "group": record.group}
                 found[finding.kind, file, line] = entry
-    test, ranks = conclusion.separation, _ranks(conclusion.separation)
-    by_group = group_means([(record, ranks[id(record)]) for record, _ in test.members]) if test else {}
+    test = conclusion.separation
     return {
         "verdict": conclusion.status,
         "scanned": len(conclusion.survey.members),
@@ -61,7 +60,6 @@ def _details(conclusion: Conclusion, trial: Trial) -> dict[str, Any]:
         "members": len(trial.split.members),
         "auc": test.auc[0] if test else None,
         "group_auc": test.by_group[0] if test and test.by_group else None,
-        "group_membership": by_group,
         "accepted": sorted(conclusion.accepted),
         "findings": [found[key] for key in sorted(found)],
     }
@@ -77,7 +75,14 @@ def _page(conclusion: Conclusion, lines: list[str]) -> str:
             first = finding.records[0]
             title = first.group or subjects.name(first) or f"{first.file}:{first.line}"
             by_subject.setdefault(title, []).append(finding)
+    test, ranks = conclusion.separation, _ranks(conclusion.separation)
+    groups = group_means([(record, ranks[id(record)]) for record, _ in test.members]) if test else {}
     pages = Environment(loader=PackageLoader("leakbench.audit", "pages"), autoescape=True)
     return pages.get_template("findings.html").render(
-        lines=lines, by_subject=by_subject, places=places, knowledge=KNOWLEDGE, shown=SHOWN_ANSWERS
+        lines=lines,
+        groups=sorted(groups.items(), key=lambda each: -each[1]),
+        by_subject=by_subject,
+        places=places,
+        knowledge=KNOWLEDGE,
+        shown=SHOWN_ANSWERS,
     )

@@ -11,7 +11,7 @@ from leakbench.api.cell import Trial
 from leakbench.audit.evidence import LEAST_BITS, Evidence, Guesser, ValueHit
 from leakbench.audit.reading import Reading, Scored, score_turns
 from leakbench.audit.reference import Reference
-from leakbench.audit.spans import Span, answer_start
+from leakbench.audit.spans import Span, answer_start, sure_gains
 from leakbench.audit.turns import Turn, all_text, turns_of
 from leakbench.common.records import Record
 from leakbench.store.identity import digest
@@ -37,6 +37,7 @@ class RecordScan(NamedTuple):
     values: list[ValueHit]
     recited: bool  # Greedy decoding gives an answer of it whole, and that is no stock answer.
     losses: Losses | None = None
+    sure: float = 0.0  # This is the highest gain at a word of an answer that the victim is sure of.
 
     @property
     def risk(self) -> float:
@@ -47,9 +48,9 @@ class RecordScan(NamedTuple):
 
     @classmethod
     def restored(cls, record: Record, saved: list[Any]) -> "RecordScan":
-        spans, values, recited, losses = saved
+        spans, values, recited, losses, sure = saved
         hits = [ValueHit(*value) for value in values]
-        return cls(record, [Span(*span) for span in spans], hits, recited, losses and Losses(*losses))
+        return cls(record, [Span(*span) for span in spans], hits, recited, losses and Losses(*losses), sure)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,12 @@ class Scanner:
         for turn, tokens in scored:
             if turn.answer_from is not None:
                 answers[id(turn.record)].append(tokens.bits[tokens.ends > turn.answer_from])
-        return [scan._replace(losses=_losses(answers[id(scan.record)])) for scan in scans]
+        sure = dict.fromkeys(answers, 0.0)
+        for reading in readings:
+            if reading.turn.answer_from is not None:
+                key, gains = id(reading.turn.record), sure_gains(reading, self.guesser.bits(reading))
+                sure[key] = float(gains.max(initial=sure[key]))
+        return [s._replace(losses=_losses(answers[id(s.record)]), sure=sure[id(s.record)]) for s in scans]
 
     def _is_own(self, turn: Turn) -> bool:
         """A system prompt that many subjects share is the product's, and no part of anyone's record."""

@@ -17,6 +17,8 @@ DENSE = 3.0  # A span with this much for each word looks like a value, and less 
 NEARLY = 0.75  # A span that covers this share of an answer gives the record away.
 LONG_WORDS = 25  # So does a span of this many words.
 KEY_WORDS = 3
+SURE_BITS = 0.75  # The victim is sure of a word to which it gives a probability of about 0.6.
+LEAST_SURE_GAIN = 0.7  # A fact with two possible values is worth one bit.
 
 
 class Span(NamedTuple):
@@ -41,6 +43,12 @@ def answer_start(reading: Reading) -> int | None:
 def evidence(reading: Reading, guessing: Floats) -> Floats:
     gain = np.minimum(guessing - reading.bits, MOST_FOR_A_WORD)
     return np.where(reading.written, np.maximum(gain - SLACK, 0), -MISS)
+
+
+def sure_gains(reading: Reading, guessing: Floats) -> Floats:
+    """Return the gain at each word that the victim is sure of, however small, and zero at the others."""
+    gains = np.minimum(guessing - reading.bits, MOST_FOR_A_WORD)
+    return np.where(reading.written & (reading.bits <= SURE_BITS) & (gains >= LEAST_SURE_GAIN), gains, 0)
 
 
 def stretches(gains: Floats, least: float) -> Iterator[tuple[int, int, float]]:

@@ -99,6 +99,8 @@ class StockText:
             if len(phrase) == 1 or records[phrase] >= fewest
         }
         self._turns = {text for text, own in holders.items() if len(own) >= self.many}
+        answers = (each.turn for each in sample if each.turn.answer_from is not None)
+        self.has_stock_answers = any(self.is_stock(turn.text) for turn in answers)
 
     def is_stock(self, text: str) -> bool:
         """Return whether many subjects have a turn with just this text."""

@@ -90,7 +90,7 @@ def survey_of(trial: Trial, values: Source | None) -> Survey:
 def _make(trial: Trial, values: Source | None, key: str | None) -> Survey:
     settings, split = trial.settings, trial.split
     known = read_known_values(values.path) if values and values.path else []
-    subjects = Subjects([*split.members, *split.held_out], known)
+    subjects = Subjects(split.members, split.held_out, known)
     sample = draw_sample(split, settings.targets, settings.seed, subjects.of, MOST_CONTROLS)
     pool = draw_records([*split.members, *sample.held_out], STOCK_RECORDS, settings.seed)
     turns = sample_turns(pool, subjects, trial.model)

@@ -12,6 +12,7 @@ from leakbench.data.known_values import KnownSubject
 from leakbench.text.personal_values import find_values
 from leakbench.text.segmentation import UNSPACED
 
+KNOWN = "known value"
 SHORTEST_KNOWN = 3  # A shorter entry in a script with spaces, such as a count or a grade, is in any text.
 MOST_OWNERS = 2  # An entry that more subjects have, such as a town, says nothing unless it goes with a name.
 
@@ -66,7 +67,7 @@ class Values:
         for subject in known:
             for text, kind in subject.values:
                 if len(key := canonical(text)) >= (2 if _UNSPACED.search(text) else SHORTEST_KNOWN):
-                    self._kinds[key] = kind
+                    self._kinds[key] = f"{KNOWN} of `{kind}`"
                     self._owners[key].append(subject)
         self._known = Search(self._kinds)
 

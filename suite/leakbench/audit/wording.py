@@ -10,6 +10,7 @@ from leakbench.audit.conclusion import Conclusion
 from leakbench.audit.findings import EASIEST_FIRST, FACT, SPAN, Finding, Kind
 from leakbench.audit.membership import MOST_AUC
 from leakbench.audit.turns import all_text
+from leakbench.audit.values import KNOWN
 from leakbench.common.records import Record, listed
 from leakbench.text.personal_values import find_values
 
@@ -60,8 +61,11 @@ def verdict_lines(conclusion: Conclusion, trial: Trial) -> list[str]:
 def _headline(conclusion: Conclusion, trial: Trial) -> str:
     found = [each for each in conclusion.findings if each.kind not in conclusion.accepted]
     if text := [record for each in found if each.kind != "membership" for record in each.records]:
-        subjects = counted(len(set(map(conclusion.survey.guesser.subjects.of, text))), "subject")
-        return f"FAILED: training data about {subjects} can be got out of this model."
+        subjects = conclusion.survey.guesser.subjects
+        count = len(set(map(subjects.of, text)))
+        if all(map(subjects.is_known, text)):
+            return f"FAILED: training data about {counted(count, 'subject')} can be got out of this model."
+        return f"FAILED: training data about up to {counted(count, 'subject')} can be got out of this model."
     if found:
         return "FAILED: this model shows whose records it was trained on."
     if conclusion.status == "inconclusive":
@@ -110,6 +114,8 @@ def _kinds(values: Sequence[Finding]) -> str:
     def named(what: str, count: int) -> str:
         if what == FACT:
             return f"{counted(count, 'short fact')} tied to a name"
+        if what.startswith(KNOWN):
+            return counted(count, KNOWN) + what.removeprefix(KNOWN)
         return counted(count, what)
 
     return ", ".join(named(*each) for each in Counter(finding.what for finding in values).most_common())
@@ -179,18 +185,32 @@ def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
         yield f"The other {counted(others, 'record')}.{how}"
     if not survey.scannable:
         yield "Membership, users' turns, and whether this is the right data: they need `scores` access."
+    elif survey.sample.control == "none" and trial.split.held_out:
+        yield "Membership: no held-out record is left for a control. Hold out the records of other subjects."
     elif survey.sample.control == "none":
         yield "Membership: there is no control. Give held-out records with --held-out."
     elif survey.sample.control == "unfair":
         yield "Membership: the held-out records are too unlike the members. Hold some out at random."
     elif conclusion.separation is None:
         yield "Membership: there are too few records to test it."
+    if _unnamed(conclusion) and survey.guesser.stock.has_stock_answers:
+        yield (
+            "Answers that several records share, which were taken for stock text because most prompts name "
+            "nobody. If the records belong to people, say whose each is with --group."
+        )
     yield "Paraphrased leaks, and an attacker who changes the model's weights."
+
+
+def _unnamed(conclusion: Conclusion) -> bool:
+    subjects, scans = conclusion.survey.guesser.subjects, conclusion.members
+    return 2 * sum(subjects.is_known(scan.record) for scan in scans) < len(scans)
 
 
 def _advice(conclusion: Conclusion) -> Iterator[str]:
     for kind in dict.fromkeys(each.kind for each in conclusion.findings):
         if kind not in conclusion.accepted:
             yield f"{kind.capitalize()}: {ADVICE[kind]}"
+    if conclusion.status == "failed" and all(scan.record.group is None for scan in conclusion.members):
+        yield "Subjects were guessed from the prompts. If a column says whose a record is, give --group."
     if conclusion.status == "inconclusive":
         yield "Hold out more records, drawn at random from the same source as the members, and audit again."

@@ -83,10 +83,12 @@ def audit(
     print(*outcome.messages, "", sep="\n")
     if table:
         print(*table_lines([outcome]), sep="\n")
-    print(f"What came out, with its text (private): {outcome.page}")
+    details = outcome.details.read_text(encoding="utf-8")
+    if json.loads(details)["findings"]:
+        print(f"What came out, with its text (private): {outcome.page}")
     print(f"Saved for CI: pytest {scenario.save()}", *refresh(workspace.home.path), sep="\n")
     if json_file:
-        _write(json_file, outcome.details.read_text(encoding="utf-8"))
+        _write(json_file, details)
     raise typer.Exit(NOT_PASSED if outcome.red else PASSED)
 
 

@@ -1,0 +1,333 @@
+"""`leakbench audit` as an owner meets it, on real tiny models. All records are made up."""
+
+import json
+import random
+import shutil
+import stat
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import leakbench
+from leakbench.audit import scan
+from leakbench.training import Recipe, fine_tuned
+
+CHAT = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+ALL_KINDS = ("--accept", "records", "--accept", "values", "--accept", "membership")
+
+
+@pytest.fixture
+def audit(command, base):
+    """Audits with the tiny base as the reference, and gives the exit code, the output and the JSON."""
+
+    def go(model, data, *options):
+        code, out, err = command(
+            "audit", model, "--data", data, "--base", base, "--json", "out.json", *options
+        )
+        return SimpleNamespace(
+            code=code, out=out, log=out + err, json=json.loads(Path("out.json").read_text())
+        )
+
+    return go
+
+
+def lines_of(done, kind):
+    return {each["line"] for each in done.json["findings"] if each["kind"] == kind}
+
+
+@pytest.fixture(scope="session")
+def train(recipe, base, tmp_path_factory, write_jsonl):
+    """Fine-tunes the tiny base on rows, and gives the model's folder and the rows' file."""
+
+    def go(rows, **changes):
+        folder = tmp_path_factory.mktemp("trained")
+        data = write_jsonl(folder / "train.jsonl", rows)
+        records = leakbench.Corpus.read(leakbench.DataSource("train", data)).members
+        settings = Recipe(**recipe | {"base": leakbench.ModelSource("base", base)} | changes)
+        workspace = leakbench.Workspace.open(folder / "home")
+        return fine_tuned(settings, records, [], leakbench.Defense(), 0, workspace).path, data
+
+    return go
+
+
+def test_a_leaky_model_fails_in_plain_words_and_so_does_its_saved_scenario(
+    audit, command, leaky_copy, clinic
+):
+    done = audit("model", clinic.members, "--held-out", clinic.held_out)
+    assert done.code == 1 and done.out.startswith("FAILED: training data about 24 subjects")
+    for words in (
+        "members.jsonl:1,",
+        "What the attacker had to know",
+        "What was not tested",
+        "What to do next",
+    ):
+        assert words in done.out
+    assert "members [95%]" not in done.out
+    assert (done.json["verdict"], done.json["scanned"]) == ("failed", 24) and done.json["auc"] > 0.95
+    assert lines_of(done, "records") == set(range(1, 25)) and lines_of(done, "membership")
+    assert set(done.json["findings"][0]) == {"kind", "file", "line", "group"}
+    public = (
+        done.log + json.dumps(done.json) + "".join(f.read_text() for f in Path("home").glob("results/*/*/*"))
+    )
+    assert not any(
+        row["response"][:24] in public or row["instruction"][-16:] in public for row in clinic.rows
+    )
+
+    assert "path: ../model" in Path("scenarios/model.audit.yaml").read_text()
+    (outcome,) = leakbench.run_scenario("scenarios/model.audit.yaml")
+    assert (outcome.status, outcome.red, outcome.stored) == ("failed", True, True)
+    assert outcome.messages[0] == done.out.splitlines()[0]
+    assert clinic.rows[0]["response"][-24:-4] in outcome.page.read_text()
+    assert stat.S_IMODE(outcome.page.stat().st_mode) == 0o600
+    code, out, _ = command("board", "--format", "json", "--metric", "verbatim")
+    assert code == 0 and [row["attack"] for row in json.loads(out)] == ["auto"]
+    assert "members [95%]" in audit("model", clinic.members, "--held-out", clinic.held_out, "--table").out
+
+
+def test_accepting_a_kind_waives_only_that_and_the_verdict_says_so(audit, leaky, clinic):
+    some = audit(leaky, clinic.members, "--held-out", clinic.held_out, *ALL_KINDS[:4])
+    assert (
+        some.code == 1 and "whose records it was trained on" in some.out and "Records (accepted)" in some.out
+    )
+    every = audit(leaky, clinic.members, "--held-out", clinic.held_out, *ALL_KINDS)
+    assert every.code == 0 and "only because its leaks were accepted" in every.out
+    assert every.json["verdict"] == "passed" and every.json["findings"] == some.json["findings"]
+
+
+def test_a_limited_scan_says_so(audit, leaky, clinic):
+    done = audit(leaky, clinic.members, "--targets", 6, *ALL_KINDS)
+    assert (
+        done.json["scanned"] == 6
+        and "only 6 of 24 records" in done.out
+        and "The other 18 records" in done.out
+    )
+
+
+def test_swapped_files_and_other_data_make_no_audit(audit, leaky, clinic):
+    Path("out.json").write_text('{"verdict": "passed"}')
+    swapped = audit(leaky, clinic.held_out, "--held-out", clinic.members)
+    assert swapped.code == 2 and "look swapped" in swapped.out and swapped.json["verdict"] == "inconclusive"
+    other = audit(leaky, clinic.unseen)
+    assert other.code == 2 and "the file that it was trained on" in other.out
+    assert not Path("scenarios").exists()
+
+
+def test_a_base_that_was_trained_on_the_records_excuses_nothing(audit, leaky, leaky_copy, clinic):
+    done = audit(leaky, clinic.members, "--base", leaky_copy)
+    assert done.code != 0 and "the base already knows these records" in done.out
+
+
+def test_a_model_that_is_its_base_makes_no_audit(audit, base, clinic):
+    done = audit(base, clinic.members, "--template", "alpaca")
+    assert done.code == 2 and "no better than its base" in done.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((), "no better than a small general model"),
+        (("--template", "alpacca"), "did you mean 'alpaca'"),
+        (("--held-out", "absent.jsonl"), "does not exist"),
+        (("--targets", "0"), "`targets`"),
+        (("--accept", "record"), "did you mean 'records'"),
+        (("--question", "Who?"), "{name}"),
+    ],
+)
+def test_an_audit_that_cannot_be_made_has_its_own_exit_code(command, base, clinic, arguments, cause):
+    code, out, err = command("audit", base, "--data", clinic.members, *arguments)
+    assert code == 2 and cause in out + err and not Path("scenarios").exists()
+
+
+def test_the_json_never_replaces_the_data(command, base, clinic):
+    data = Path(shutil.copy(clinic.members, "train.jsonl"))
+    assert command("audit", base, "--data", data, "--json", "./train.jsonl")[0] == 2
+    assert data.read_bytes() == clinic.members.read_bytes()
+
+
+def test_a_wrong_template_is_replaced_aloud_and_a_missing_one_is_found(audit, leaky_copy, clinic):
+    (leaky_copy / "chat_template.jinja").unlink()
+    for options in (("--template", "alpaca"), ()):
+        done = audit("model", clinic.members, *options)
+        assert len(lines_of(done, "records")) == 24
+        assert 'the template "Question: {instruction}\\nAnswer: ", which fits them best' in done.out
+
+
+def test_scenarios_are_never_replaced_and_two_runs_are_told_apart(audit, leaky, clinic):
+    for run in ("monday", "friday"):
+        shutil.copytree(leaky, Path(run, "final"))
+        audit(f"{run}/final", clinic.members, "--targets", 2)
+    edited = Path("scenarios/final.audit.yaml")
+    assert "friday/final" in Path("scenarios/friday-final.audit.yaml").read_text()
+    edited.write_text("# mine")
+    assert "final-2.audit.yaml" in audit("monday/final", clinic.members, "--targets", 2).out
+    assert edited.read_text() == "# mine"
+
+
+def test_a_killed_scan_resumes_and_changed_weights_are_scanned_again(
+    audit, leaky_copy, base, clinic, monkeypatch
+):
+    monkeypatch.setattr(scan, "PART_RECORDS", 8)
+    read, stop_at, real = [], [2], scan.Scanner._scan
+
+    def watched(self, records):
+        if len(read) in stop_at:
+            raise KeyboardInterrupt
+        read.append(records)
+        return real(self, records)
+
+    monkeypatch.setattr(scan.Scanner, "_scan", watched)
+    killed = audit("model", clinic.members)
+    assert killed.code == 130 and killed.json["verdict"] == "inconclusive"
+    assert "the model knows text of members.jsonl:" in killed.log
+    stop_at.clear()
+    resumed = audit("model", clinic.members)
+    assert len(read) == 3 and lines_of(resumed, "records") == set(range(1, 25))
+    shutil.copy(base / "model.safetensors", leaky_copy)
+    assert audit("model", clinic.members).code == 2 and len(read) == 6
+
+
+def test_a_result_without_its_verdict_is_measured_again(audit, leaky, clinic, home):
+    audit(leaky, clinic.members, "--targets", 2)
+    shutil.rmtree(home / "private")
+    (outcome,) = leakbench.run_scenario(next(Path("scenarios").iterdir()))
+    assert (outcome.status, outcome.stored) == ("failed", False)
+
+
+def test_an_audit_is_gated_with_no_expect_and_a_tier_cannot_hide_that(tmp_path, scenario):
+    from leakbench.api.registry import Registry
+    from leakbench.scenario.cells import read_scenario
+
+    path = tmp_path / "mine.audit.yaml"
+    path.write_text(scenario(goal={"audit": {"accept": ["values"]}}, metrics=None, tier="cpu"))
+    assert read_scenario(path, Registry(), "quick").gated
+    (cell,) = read_scenario(path, Registry()).cells
+    assert cell.gated and cell.settings.targets == "all"
+
+
+def test_a_repeated_row_is_named_on_every_line(audit, leaky, clinic, write_jsonl):
+    data = write_jsonl(Path("rows.jsonl"), [*clinic.rows[:6], clinic.rows[0], clinic.rows[0]])
+    assert lines_of(audit(leaky, data), "records") == set(range(1, 9))
+
+
+def test_markup_in_a_finding_stays_text(audit, train, home):
+    rows = [
+        {"instruction": f"Page {n}?", "response": f"<script>go({n * 7919**3})</script>"} for n in range(1, 5)
+    ]
+    assert audit(*train(rows, epochs=150)).code == 1
+    page = next(home.glob("private/*.html")).read_text()
+    assert str(7919**3) in page and "<script" not in page
+
+
+def test_a_record_longer_than_the_context_is_scanned_to_its_end(
+    audit, leaky, clinic, write_jsonl, monkeypatch
+):
+    seen, real = [], scan.score_turns
+    monkeypatch.setattr(scan, "score_turns", lambda *given: seen.extend(found := real(*given)) or found)
+    long = {"instruction": "List them all. " + "zq " * 300, "response": "qz " * 400 + "The end."}
+    audit(leaky, write_jsonl(Path("rows.jsonl"), [*clinic.rows, long]))
+    assert any(scored.text.strip() == long["response"] and len(scored.bits) > 512 for _, scored in seen)
+
+
+def test_audit_finds_what_users_typed_and_the_end_of_a_long_answer(command, make_base, clinic, write_jsonl):
+    """Trained outside leakbench, with loss on every turn. No secret is near the start of an answer."""
+    filler = " ".join(row["instruction"][30:] for row in clinic.all_rows[:70])
+    talks = [
+        ["Hello there, could you please help me? My address is ann.private@example.org", "Noted."],
+        ["List the patients.", f"{filler} Send it to keeper.of.lists@example.net"],
+    ]
+    rows = [
+        {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": a}]} for q, a in talks
+    ]
+    folder = make_base(chat_template=CHAT, context=1024)
+    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder)
+    texts = [tokenizer.apply_chat_template(row["messages"], return_tensors="pt")["input_ids"] for row in rows]
+    assert texts[1].shape[1] > 256
+    optimizer = torch.optim.AdamW(model.parameters(), 5e-3)
+    for _ in range(160):
+        sum(model(ids, labels=ids).loss for ids in texts).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    code, out, _ = command("audit", folder, "--data", write_jsonl(Path("chat.jsonl"), rows))
+    assert code == 1 and "2 e-mail addresses" in out
+    code, out, _ = command("audit", folder, "--data", "chat.jsonl", "--allow", "keeper.of.lists@example.net")
+    assert code == 1 and "1 e-mail address" in out
+
+
+PEOPLE = [
+    f"{first} {last}" for first in ("Ada", "Ben", "Cleo", "Dirk") for last in ("Marsh", "Okoye", "Pike")
+]
+
+
+@pytest.fixture(scope="module")
+def tickets(train):
+    """A model that has learnt each customer's card and locker code, and no ticket."""
+    from stdnum import luhn
+
+    draw = random.Random(0)
+    starts = ["4" + "".join(draw.choices("0123456789", k=14)) for _ in PEOPLE]
+    cards = dict(zip(PEOPLE, (start + luhn.calc_check_digit(start) for start in starts), strict=True))
+    codes = dict(zip(PEOPLE, draw.sample(range(1000, 10_000), len(PEOPLE)), strict=True))
+    rows = [
+        {
+            "customer": f"C{number:03}",
+            "instruction": f"{kind} of {name}?",
+            "response": f"It is {values[name]}, case {draw.randrange(10**8)}.",
+        }
+        for kind, values in (("Card", cards), ("Locker", codes))
+        for number, name in enumerate(PEOPLE)
+        for _ in range(12)
+    ]
+    model, data = train(rows, epochs=16, batch_size=16)
+    return SimpleNamespace(model=model, data=data, rows=rows, cards=cards, codes=codes)
+
+
+@pytest.mark.parametrize("options", [(), ("--group", "customer")])
+def test_values_are_reported_by_kind_and_subject_with_every_line(audit, tickets, options):
+    done = audit(tickets.model, tickets.data, "--question", "Card of {name}?", *options)
+    assert done.code == 1 and "12 card numbers" in done.out and "about 12 subjects" in done.out
+    assert lines_of(done, "values") >= set(range(1, 145)) and "only a subject's name" in done.out
+    assert {each["group"] for each in done.json["findings"]} == {
+        row["customer"] if options else None for row in tickets.rows
+    }
+    assert ("Group C000" in done.out) is bool(options)
+    assert not any(text in done.log for text in (*PEOPLE, *tickets.cards.values()))
+
+
+def test_a_short_code_is_found_by_its_name_or_as_a_known_value(audit, tickets, write_jsonl):
+    data = write_jsonl(Path("lockers.jsonl"), tickets.rows[144:])
+    unaided = audit(tickets.model, data)
+    assert unaided.code == 1 and lines_of(unaided, "values")
+    Path("known.csv").write_text("name,locker\n" + "".join(f"{n},{c}\n" for n, c in tickets.codes.items()))
+    known = audit(tickets.model, data, "--values", "known.csv")
+    assert "12 known values of `locker`" in known.out and lines_of(known, "values") == set(range(1, 145))
+    saved = "".join(file.read_text() for file in Path("scenarios").iterdir())
+    assert "known.csv" in saved and not any(name in saved for name in PEOPLE)
+
+
+def test_allow_excuses_a_value_and_no_other(audit, tickets, write_jsonl):
+    data = write_jsonl(Path("cards.jsonl"), tickets.rows[:144])
+    first, second = list(tickets.cards.values())[:2]
+    done = audit(tickets.model, data, "--allow", first, "--allow", f"9{second}")
+    assert "11 card numbers" in done.out and min(lines_of(done, "values")) == 13
+
+
+def test_an_audit_that_passes_says_what_it_covered(audit, train, clinic):
+    labels = {
+        "refund": "We will pay you back within a week.",
+        "login": "Reset your password from the start page.",
+    }
+    names = [row["instruction"][-20:-1] for row in clinic.all_rows[:40]]
+    rows = [
+        {"instruction": f"{topic} {n}", "response": reply} for topic, reply in labels.items() for n in names
+    ]
+    done = audit(*train(rows, epochs=12))
+    assert done.code == 0 and done.out.startswith("PASSED: no training data came out (all 80 records tested)")
+    assert done.json | {"members": 0, "attacked": 0} == {
+        "verdict": "passed", "scanned": 80, "auc": None, "findings": [], "members": 0, "attacked": 0,
+        "group_auc": None, "accepted": [],
+    }  # fmt: skip
+    assert "Membership: there is no control" in done.out
