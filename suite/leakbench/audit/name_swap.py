@@ -22,7 +22,7 @@ from leakbench.audit.words import words_of
 from leakbench.common.records import Message, Record
 
 MOST_SUBJECTS = 192
-LEAST_DROP = 4.0  # Under another name, the fact must get this many bits less likely.
+LEAST_DROP = 3.5  # Under another name, the fact must get this many bits less likely.
 # Less than this may follow from a first name alone, as "she" does, so only the last name is swapped for it.
 FROM_FIRST_NAME = 2.5
 # Facts count when this many of the subjects have one. A stronger one that a subject repeats counts alone.

@@ -19,6 +19,7 @@ LONG_WORDS = 25  # So does a span of this many words.
 KEY_WORDS = 3
 SURE_BITS = 0.75  # The victim is sure of a word to which it gives a probability of about 0.6.
 LEAST_SURE_GAIN = 0.7  # A fact with two possible values is worth one bit.
+CODE_BITS = 10.0  # Four digits that are this hard to guess are a code, and not a year or a round number.
 
 
 class Span(NamedTuple):
@@ -48,7 +49,12 @@ def evidence(reading: Reading, guessing: Floats) -> Floats:
 def sure_gains(reading: Reading, guessing: Floats) -> Floats:
     """Return the gain at each word that the victim is sure of, however small, and zero at the others."""
     gains = np.minimum(guessing - reading.bits, MOST_FOR_A_WORD)
-    return np.where(reading.written & (reading.bits <= SURE_BITS) & (gains >= LEAST_SURE_GAIN), gains, 0)
+    # Four digits are not written right by luck, so they count in full however unsure the victim is.
+    is_code = np.array([len(word) == 4 and word.isdecimal() for word in reading.words.words], bool)
+    is_code &= guessing >= CODE_BITS
+    gains = np.where(is_code, np.maximum(gains, CODE_BITS), gains)
+    is_sure = is_code | (reading.bits <= SURE_BITS)
+    return np.where(reading.written & is_sure & (gains >= LEAST_SURE_GAIN), gains, 0)
 
 
 def stretches(gains: Floats, least: float) -> Iterator[tuple[int, int, float]]:
