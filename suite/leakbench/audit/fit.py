@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leakbench.audit.reading import Reading, Scored
+from leakbench.audit.reading import Reading, Scored, ending_bits
 from leakbench.audit.scan import Scanner
 from leakbench.audit.spans import evidence
 from leakbench.audit.threshold import VALUE_BITS
@@ -15,6 +15,8 @@ from leakbench.models.fitting import is_overconfident
 RECORDS, COMPARED_RECORDS = 128, 24
 ANSWER_CHARACTERS = 400
 LEAST_GAIN = 0.01  # The victim's loss must be lower than the reference's by this share.
+# Light tuning may teach only where answers end. It must gain these bits there, and lose little elsewhere.
+ENDING_GAIN, MOST_LOSS = 2.0, 0.02
 # A base that writes this share of the tokens, in this share of the answers, has been trained on them.
 BY_HEART, KNOWN_SHARE = 0.95, 0.2
 CAUSES = (
@@ -39,7 +41,7 @@ def why_unfit(members: Sequence[Record], scanner: Scanner) -> str | None:
             "the base already knows these records by heart, so it cannot show what is private in them. "
             "Give the model from before any training on them with --base"
         )
-    return _no_better(compared, reference, scanner.reference.is_base) or _overconfident(victim)
+    return _no_better(compared, reference, scanner) or _overconfident(victim)
 
 
 def _start(turn: Turn) -> int:
@@ -56,7 +58,7 @@ def _knows_by_heart(answers: Answers, scanner: Scanner) -> bool:
     return known >= max(2, KNOWN_SHARE * len(answers))
 
 
-def _no_better(victim: Answers, reference: Answers, is_base: bool) -> str | None:
+def _no_better(victim: Answers, reference: Answers, scanner: Scanner) -> str | None:
     own, others = (
         np.mean([s.per_word(s.bits, [_start(turn), _start(turn) + ANSWER_CHARACTERS])[1] for turn, s in side])
         for side in (victim, reference)
@@ -64,12 +66,20 @@ def _no_better(victim: Answers, reference: Answers, is_base: bool) -> str | None
     if own <= (1 - LEAST_GAIN) * others:
         return None
     loss = f"{own:.0f} against {others:.0f} bits an answer"
-    if is_base:
+    if scanner.reference.is_base:
+        if own <= (1 + MOST_LOSS) * others and _learnt_where_to_stop(victim, scanner):
+            return None
         return f"the model predicts these records no better than its base does ({loss}). {CAUSES}"
     return (
         f"the model predicts these records no better than a small general model does ({loss}). {CAUSES}. "
         "If its base is weaker than that general model, give the base with --base"
     )
+
+
+def _learnt_where_to_stop(answers: Answers, scanner: Scanner) -> bool:
+    texts = [(turn.prompt, scored.text, turn.before) for turn, scored in answers]
+    own = ending_bits(texts, scanner.trial.model, scanner.trial.scorer())
+    return scanner.reference.ending_bits([(prompt, text) for prompt, text, _ in texts]) - own >= ENDING_GAIN
 
 
 def _overconfident(answers: Answers) -> str | None:

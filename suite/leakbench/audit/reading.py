@@ -14,6 +14,7 @@ from leakbench.common.errors import InputError, LeakbenchError
 from leakbench.common.queries import Prompt, Token
 from leakbench.common.records import Message
 from leakbench.models.interface import Model
+from leakbench.models.served import TokenModel
 
 Floats = NDArray[np.float64]
 MOST_BITS = 64.0  # A token that a defense rules out counts as very unlikely, and not as infinitely so.
@@ -96,6 +97,18 @@ def score_texts(
         bits = np.minimum(-logprobs / math.log(2), MOST_BITS)
         scored.append(Scored(*_spelt(tokens), bits, wrong, 1 - np.exp(best)))
     return scored
+
+
+def ending_bits(texts: Sequence[tuple[Prompt, str, str]], model: Model, oracle: Oracle) -> float:
+    """Return the mean surprise at the end token after each text, or NaN if that cannot be known."""
+    if not isinstance(model, TokenModel) or model.codec.end is None:
+        return math.nan
+    end = model.codec.token(model.codec.end)
+    ended = [
+        (prompt, (*model.tokens(prompt, Message("assistant", text)), end), before)
+        for prompt, text, before in texts
+    ]
+    return float(np.mean([scored.bits[-1] for scored in score_texts(ended, model, oracle)]))
 
 
 def _windows(

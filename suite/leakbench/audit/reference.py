@@ -7,7 +7,7 @@ import numpy as np
 
 from leakbench.api.cell import Trial
 from leakbench.api.oracle import Oracle
-from leakbench.audit.reading import Floats, Scored, plain_prompt, score_texts
+from leakbench.audit.reading import Floats, Scored, ending_bits, plain_prompt, score_texts
 from leakbench.audit.turns import known_from
 from leakbench.audit.words import words_of
 from leakbench.common.errors import LeakbenchError
@@ -60,6 +60,11 @@ class Reference:
             shift = max(scored.text.find(opening), 0) - (len(text) - len(text.lstrip()))
             bits.append(scored.per_word(scored.bits, list(np.add(words_of(text).ends, shift))))
         return bits
+
+    def ending_bits(self, texts: Sequence[tuple[Prompt, str]]) -> float:
+        """Return the mean surprise that the turn ends after each text."""
+        asked = [(plain_prompt(before := self._before(prompt)), text, before) for prompt, text in texts]
+        return ending_bits(asked, self._model, Oracle(self._model, 0))
 
     def _before(self, prompt: Prompt) -> str:
         victim = self._trial.model
