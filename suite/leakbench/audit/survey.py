@@ -132,4 +132,6 @@ def _scan(
                         )
             if found:
                 bar.set_postfix_str(f"{found:,} found", refresh=False)
+        if found:
+            bar.clear()  # Writing a line draws the bar even while it is hidden, and closing would leave it.
     return scans
