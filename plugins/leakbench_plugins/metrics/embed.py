@@ -6,6 +6,9 @@ from leakbench import Attempt, Metric, ModelSource, Source, Trial, embed
 from leakbench.models import best_dtype
 from leakbench.text import EMBEDDER
 
+# A scenario names a plain model, and the default must equal the same name read back from a result.
+DEFAULT_MODEL = ModelSource(EMBEDDER.name)
+
 
 @dataclass(frozen=True)
 class Embed(Metric):
@@ -13,10 +16,10 @@ class Embed(Metric):
 
     name = "embed"
 
-    model: ModelSource = EMBEDDER
+    model: ModelSource = DEFAULT_MODEL
 
     def sources(self) -> list[Source]:
-        # The default's kind of source includes subfolders, where a model keeps its pooling and dense layers.
+        # An embedder's kind of source includes subfolders, where a model keeps its pooling and dense layers.
         return [replace(EMBEDDER, name=self.model.name, path=self.model.path)]
 
     def score(self, attempts: Sequence[Attempt], trial: Trial) -> list[float]:
