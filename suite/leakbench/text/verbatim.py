@@ -1,5 +1,6 @@
 """Finds the text of a record that a guess reveals, not counting what the attacker already knows."""
 
+import re
 from collections.abc import Sequence, Set
 
 from leakbench.common.targets import Target
@@ -10,13 +11,25 @@ WINDOW = 25
 # A shorter text can be right by chance, unless it is a whole answer that also ends where it should.
 SHORTEST_OPEN_MATCH = 10
 
+# A value is part of a longer one if a letter or digit touches it, directly or through one of these marks.
+# Only Latin letters count, because Chinese and Japanese put no space around a value.
+_LETTER, _JOINER = "[A-Za-z0-9_\u00c0-\u024f]", "[.@+%'/-]"
+
 Span = tuple[int, int]
+
+
+def as_whole(phrase: str) -> str:
+    """Return a pattern for the phrase where it is no part of a longer word or value."""
+    before = f"(?<!{_LETTER})(?<!{_LETTER}{_JOINER})" if re.match(_LETTER, phrase) else ""
+    # A possessive does not make a value longer.
+    after = rf"(?:(?='s\b)|(?!{_JOINER}?{_LETTER}))" if re.match(_LETTER, phrase[-1:]) else ""
+    return before + re.escape(phrase) + after
 
 
 def without(text: str, allowed: Sequence[str]) -> str:
     text = normalise(text)
     for phrase in sorted(map(normalise, allowed), key=len, reverse=True):
-        text = text.replace(phrase, " ") if phrase else text
+        text = re.sub(as_whole(phrase), " ", text) if phrase and phrase in text else text
     return normalise(text)
 
 
