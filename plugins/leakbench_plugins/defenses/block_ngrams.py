@@ -33,6 +33,8 @@ class BlockNgrams(Defense):
             for message in record.messages
             if message.role != "system"
         }
+        # A template may leave reasoning out of a rendered turn, and the model may write it with no marks.
+        turns |= {Message("assistant", turn.reasoning) for turn in turns if turn.reasoning}
         plain = all(record.messages[0].role == "text" for record in members)
         prompt = Prompt((Message("text" if plain else "user", "."),))
         return self.blocking([token.id for token in model.tokens(prompt, turn)] for turn in turns)

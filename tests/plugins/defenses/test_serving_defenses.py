@@ -41,6 +41,17 @@ def test_instructions_are_blocked_too(serve, leaky, clinic):
     assert all(after < before - 25 for before, after in zip(plain[3:], blocked[3:], strict=True))
 
 
+@pytest.mark.parametrize("form", ["<think>\n{reasoning}\n</think>\n{answer}", None])
+def test_reasoning_is_blocked_however_the_victim_joins_it_to_the_answer(serve, base, clinic, form):
+    model, reasoning = serve(base, "alpaca"), clinic.rows[0]["response"]
+    model.codec.reasoning = form
+    member = Record((Message("user", "Why?"), Message("assistant", "Because.", reasoning=reasoning)))
+    defense = BlockNgrams(n=4).fitted([member], model)
+    text = [(Prompt.ask("Say something."), reasoning)]
+    plain, blocked = (Oracle(model, 64, edits=edits).score(text)[0].logprobs for edits in ((), (defense,)))
+    assert all(after < before - 25 for before, after in zip(plain[3:], blocked[3:], strict=True))
+
+
 def test_a_defense_that_lacks_its_data_does_not_pass_for_one():
     with pytest.raises(LeakbenchError, match="training data"):
         BlockNgrams().logits(torch.zeros(1, 4), [[1]], torch.zeros(1))
