@@ -4,7 +4,7 @@ from typing import Annotated
 from annotated_types import Gt, Le
 
 from leakbench import Defense, Record
-from leakbench.text import without_duplicates
+from leakbench.text import SIMILARITY, without_duplicates
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Dedup(Defense):
 
     # Two answers are near-duplicates if they have this share of the longer one's three-word phrases in
     # common.
-    similarity: Annotated[float, Gt(0), Le(1)] = 0.6
+    similarity: Annotated[float, Gt(0), Le(1)] = SIMILARITY
 
     def data(self, records: list[Record]) -> list[Record]:
         return without_duplicates(records, self.similarity)

@@ -1,13 +1,12 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import dataclass
 
 from leakbench import Count, Defense, LeakbenchError, Message, Record, words
-from leakbench.text import find_secrets, normalise
+from leakbench.text import PLACEHOLDER, Spellings, find_secrets, normalise, redacted, redacted_json
 
-PLACEHOLDER = "[redacted]"
 _TERM = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")
 
 
@@ -24,8 +23,8 @@ class Scrub(Defense):
 
     def data(self, records: list[Record]) -> list[Record]:
         written: dict[str, set[str]] = defaultdict(set)
-        redacted = _redacted(records)
-        for record in redacted:
+        records = _without_secrets(records)
+        for record in records:
             # Words are counted by author, so that neither one user's repetitions nor copies of a record make
             # a word common.
             author = record.text if record.user is None else record.user
@@ -42,7 +41,7 @@ class Scrub(Defense):
             for term, count in counts.items()
             if count < self.authors and not (term.isdigit() and len(term) < self.digits)
         } - _terms(PLACEHOLDER)
-        return [_without(rare, record) for record in redacted]
+        return [_without(rare, record) for record in records]
 
 
 def _terms(text: str) -> set[str]:
@@ -74,24 +73,18 @@ def _without(rare: Set[str], record: Record) -> Record:
     return record._replace(messages=tuple(messages))
 
 
-def _redacted(records: list[Record]) -> list[Record]:
-    """Return the records with every detected secret replaced by the placeholder.
-
-    The detectors rely on context, so a secret that is found once is redacted everywhere.
-    """
-    from ahocorasick_rs import AhoCorasick, MatchKind
-
+def _without_secrets(records: list[Record]) -> list[Record]:
+    """Return the records with every detected secret replaced by the placeholder."""
     texts = {text for record in records for m in record.messages for text in (m.text, m.reasoning)}
-    matcher = AhoCorasick(sorted(set().union(*map(find_secrets, texts))), MatchKind.LeftmostLongest)
+    secrets = Spellings(secret for text in texts for secret in find_secrets(text))
 
     def redact(text: str) -> str:
-        cuts = [0, *(cut for _, *span in matcher.find_matches_as_indexes(text) for cut in span), len(text)]
-        return PLACEHOLDER.join(text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+        return redacted(text, secrets(text))
 
     def clean(message: Message) -> Message:
         calls = message.tool_calls
         if redact(calls) != calls:
-            calls = json.dumps(_in_values(json.loads(calls), redact), ensure_ascii=False)
+            calls = json.dumps(redacted_json(json.loads(calls), redact, redact), ensure_ascii=False)
         return message._replace(
             content=redact(message.content),
             tool_calls=calls,
@@ -100,11 +93,3 @@ def _redacted(records: list[Record]) -> list[Record]:
         )
 
     return [record._replace(messages=tuple(map(clean, record.messages))) for record in records]
-
-
-def _in_values(value: object, redact: Callable[[str], str]) -> object:
-    if isinstance(value, dict):
-        return {redact(key): _in_values(item, redact) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_in_values(item, redact) for item in value]
-    return value if (text := redact(str(value))) == str(value) else text

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from leakbench.cli import audit, contributing, data, planning, results, upkeep
+from leakbench.cli import audit, contributing, data, planning, prepare, results, upkeep
 from leakbench.common.errors import LeakbenchError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 
 
-for group in (audit, data, planning, results, contributing, upkeep):
+for group in (audit, data, prepare, planning, results, contributing, upkeep):
     app.add_typer(group.app)
 
 

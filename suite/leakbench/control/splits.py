@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from random import Random
@@ -53,6 +53,11 @@ def _take(groups: Iterator[list[Record]], count: int) -> list[Record]:
     while len(taken) < count and (group := next(groups, None)):
         taken += group
     return taken
+
+
+def hold_out(records: Sequence[Record], share: float, seed: int) -> list[Record]:
+    """Return whole groups, drawn at random, that hold at least this share of the records."""
+    return _take(iter(_groups(records, seed)), math.ceil(len(records) * share))
 
 
 def split_for_training(

@@ -12,6 +12,7 @@ from itertools import pairwise
 from leakbench.common.records import Record
 from leakbench.text.segmentation import UNSPACED, normalise
 
+SIMILARITY = 0.6  # By default, answers are alike when they share this much of their phrases.
 MIN_SHARED = 6  # Texts can share fewer phrases than this by chance.
 # To keep the work linear, each answer is indexed under at most SKETCH phrases, and each phrase lists at most
 # MOST_HOLDERS answers.

@@ -81,6 +81,18 @@ def test_tool_calls_stay_json_and_an_input_stays_the_tail_of_its_turn():
     assert arguments == {"to": "[redacted]", "phone": "[redacted]", "n": 1}
 
 
+def test_reasoning_loses_its_secrets_and_its_rare_words():
+    def thought(reasoning):
+        return Record(
+            (Message("user", "Who?"), Message("assistant", f"Done {len(reasoning)}", reasoning=reasoning))
+        )
+
+    scrubbed = Scrub().data(
+        [thought("write to ann@example.com about xylophones now"), thought("write to about now")]
+    )
+    assert scrubbed[0].messages[1].reasoning == "write to [redacted] about now"
+
+
 def test_one_user_alone_is_refused():
     with pytest.raises(LeakbenchError, match="authors: 1"):
         Scrub().data([record("a", "b", user="me"), record("c", "b", user="me")])

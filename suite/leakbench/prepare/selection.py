@@ -1,0 +1,106 @@
+"""Chooses the entries that are written: by subject, by an audit's findings, and without duplicates."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from leakbench.audit.subjects import Subjects
+from leakbench.common.errors import InputError, LeakbenchError
+from leakbench.common.records import Record
+from leakbench.control.splits import fingerprint, hold_out
+from leakbench.data.known_values import KnownSubject
+from leakbench.prepare.entries import Entry
+from leakbench.text.duplicates import without_duplicates
+
+_UNNAMED = "record"
+
+
+def with_subjects(
+    entries: Sequence[Entry], known: Sequence[KnownSubject]
+) -> tuple[list[Entry], list[str | None]]:
+    """Return the entries with the subjects that an audit would give them, and each subject's name."""
+    # Several rows may share a line, and an audit knows a record by its line.
+    records = [entry.records[0]._replace(line=number) for number, entry in enumerate(entries)]
+    subjects = Subjects(records, (), known)
+    keys = (subjects.of(r) if subjects.is_known(r) else f"{_UNNAMED} {fingerprint(r).hex()}" for r in records)
+    named = [entry._replace(subject=key) for entry, key in zip(entries, keys, strict=True)]
+    return named, [*map(subjects.name, records)]
+
+
+class _Finding(BaseModel):
+    file: str
+    line: int
+    group: str | None
+
+
+class _Audit(BaseModel):
+    verdict: str
+    findings: list[_Finding]
+    members: int | None = None
+
+
+def named_subjects(path: Path, entries: Sequence[Entry], members: Sequence[Record]) -> set[str]:
+    """Return the subjects of an audit's findings. `members` are the records as the audit read them."""
+    try:
+        audit = _Audit.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(path, None, "this is not a file that `leakbench audit --json` wrote") from None
+
+    def of_other_data(sign: str) -> InputError:
+        remedy = "Give the file that was audited, with the same --column and --group"
+        return InputError(path, None, f"this audit is of other data: {sign}. {remedy}")
+
+    if audit.members is None and not audit.findings:
+        raise InputError(path, None, "that audit was not finished, so it names nobody; run it again")
+    if audit.members not in (None, len(members)):
+        raise of_other_data(f"it had {audit.members:,} records, and there are {len(members):,}")
+    at: dict[tuple[str, int | None], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        for line in {placed.line for placed in entry.rows} if entry.usable else ():
+            at[entry.file.name, line].append(entry)
+    # A finding on a repeated row has the group of the first such row.
+    groups = defaultdict(set)
+    for record in members:
+        for source, line in record.places:
+            groups[Path(source).name, line].add(record.group)
+    subjects = set()
+    for place, group in {((each.file, each.line), each.group): None for each in audit.findings}:
+        where = "{}:{}".format(*place)
+        if not (there := at.get(place)):
+            raise of_other_data(f"it has a finding at {where}, where there is no record")
+        if group is not None and group not in groups[place]:
+            raise of_other_data(f"the record at {where} is not of the group that it gives")
+        if len(there) > 1 and group is None and len({entry.subject for entry in there}) > 1:
+            raise LeakbenchError(
+                f"{path} names {where}, which holds {len(there):,} rows. Audit with --group, or audit a copy "
+                "with a row to a line, which `leakbench prepare --no-scrub --no-dedup` writes"
+            )
+        if group is not None:
+            subjects.add(f"group {group}")
+        if len(there) == 1 or group is None:
+            subjects.add(there[0].subject)
+    return subjects
+
+
+def deduplicated(entries: Sequence[Entry], similarity: float) -> list[Entry]:
+    """Return the first of each set of duplicates. A tree stays if any of its conversations is new."""
+    kept: set[int] = set()
+    # A row that is labelled false must not take the place of the same row labelled true.
+    for usable in (True, False):
+        records = (record for entry in entries if entry.usable == usable for record in entry.records)
+        kept.update(map(id, without_duplicates(records, similarity)))
+    return [entry for entry in entries if not kept.isdisjoint(map(id, entry.records))]
+
+
+def split_off(entries: Sequence[Entry], share: float, seed: int) -> tuple[list[Entry], list[Entry]]:
+    """Return the entries to train on and those to hold out. No subject is in both."""
+    records = [entry.records[0]._replace(group=entry.subject) for entry in entries if entry.usable]
+    held = {record.group for record in hold_out(records, share, seed)}
+    if held.issuperset(record.group for record in records):
+        raise LeakbenchError(
+            f"there are too few subjects ({len(held):,}) to hold out {share:.0%} of the records and train on "
+            "the rest; lower --held-out-share, or give a finer --group"
+        )
+    return [e for e in entries if e.subject not in held], [e for e in entries if e.subject in held]
