@@ -123,7 +123,7 @@ def _own_code(folder):
 
 def _renamed_weights(folder):
     weights = load_file(folder / "model.safetensors")
-    save_file({f"_orig_mod.{name}": value for name, value in weights.items()}, folder / "model.safetensors")
+    save_file({f"other.{name}": value for name, value in weights.items()}, folder / "model.safetensors")
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,10 @@ def test_an_adapter_keeps_its_own_base_and_its_own_vocabulary_size(run, leaky, b
     for name, parameter in model.named_parameters():
         parameter.data += 1e-3 * ("lora_B" in name)
     model.save_pretrained(tmp_path / "resized", save_embedding_layers=True)
-    (outcome,) = run(victim={"checkpoint": {"path": tmp_path / "resized", "base": base}}, targets=4)
+    victim = {"checkpoint": {"path": tmp_path / "resized", "base": base}}
+    assert "more tokens than its base" in run(victim=victim)[0].messages[0]
+    AutoTokenizer.from_pretrained(leaky).save_pretrained(tmp_path / "resized")
+    (outcome,) = run(victim=victim, targets=4)
     assert outcome.result.scores["exact"].members.value == 1
 
 

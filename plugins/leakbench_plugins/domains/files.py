@@ -1,6 +1,7 @@
 from dataclasses import dataclass
+from typing import Any
 
-from leakbench import Corpus, DataSource, Domain
+from leakbench import Corpus, DataSource, Domain, ModelSource, Weights
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,10 @@ class Files(Domain):
     columns: dict[str, str] | None = None
     group: str | None = None
     encoding: str | None = None
+    tokenizer: ModelSource | None = None  # This reads rows of token ids. The default is a checkpoint's own.
 
     def load(self) -> Corpus:
-        return Corpus.read(self.members, self.held_out, self.columns, self.group, self.encoding)
+        return self.decoded(Weights.at(self.tokenizer).tokenizer() if self.tokenizer else None)
+
+    def decoded(self, tokenizer: Any) -> Corpus:
+        return Corpus.read(self.members, self.held_out, self.columns, self.group, self.encoding, tokenizer)

@@ -30,7 +30,8 @@ Answers = Sequence[tuple[Turn, Scored]]
 def why_unfit(members: Sequence[Record], scanner: Scanner) -> str | None:
     """Return why an audit of these records could not be trusted, or None if they fit."""
     turns = (turn for record in members[:RECORDS] for turn in turns_of(record))
-    victim = scanner.score([turn for turn in turns if turn.answer_from is not None][:RECORDS])
+    scored = scanner.score([turn for turn in turns if turn.answer_from is not None][:RECORDS])
+    victim = [(turn, own) for turn, own in scored if turn.answer_from is not None]
     if not victim:
         return "the template prints none of the records' answers"
     compared = victim[:COMPARED_RECORDS]

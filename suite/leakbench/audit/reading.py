@@ -1,6 +1,7 @@
 """Has a model read true text, and gives its surprise at each word."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from leakbench.api.oracle import Oracle
 from leakbench.audit.turns import Turn
 from leakbench.audit.words import Words, words_of
 from leakbench.common.errors import InputError, LeakbenchError
-from leakbench.common.queries import Prompt, Token
+from leakbench.common.queries import Prompt, Token, text_of
 from leakbench.common.records import Message
 from leakbench.models.interface import Model
 from leakbench.models.served import TokenModel
@@ -19,6 +20,7 @@ from leakbench.models.served import TokenModel
 Floats = NDArray[np.float64]
 MOST_BITS = 64.0  # A token that a defense rules out counts as very unlikely, and not as infinitely so.
 LONGEST_CHARACTER = 4  # One character takes at most this many tokens.
+_EMPTY_BLOCK = re.compile(r"(<think>\s*)?</think>\s*\Z")
 
 
 class Scored(NamedTuple):
@@ -57,25 +59,50 @@ def plain_prompt(text: str) -> Prompt:
 
 
 def score_turns(turns: Sequence[Turn], model: Model, oracle: Oracle) -> list[tuple[Turn, Scored]]:
-    """Score each turn after the true text before it. A turn that the template leaves out is left out."""
-    found = [each for turn in turns if (each := _with_tokens(turn, model))]
+    """Score each turn after the true text before it.
+
+    Training may have kept what the template leaves out, so that is scored too, as text that is no answer.
+    """
+    found = [(part, tokens) for turn in turns for part, tokens in _with_tokens(turn, model) if tokens]
     texts = [(turn.prompt, tokens, turn.before) for turn, tokens in found]
     return list(zip((turn for turn, _ in found), score_texts(texts, model, oracle), strict=True))
 
 
-def _with_tokens(turn: Turn, model: Model) -> tuple[Turn, tuple[Token, ...]] | None:
+def _with_tokens(turn: Turn, model: Model) -> Iterator[tuple[Turn, tuple[Token, ...]]]:
     try:
         tokens = model.tokens(turn.prompt, turn.message)
-        if model.room(turn.prompt) == model.context:  # A model needs a token to go on from.
+        written = text_of(tokens)
+        if tokens and model.room(turn.prompt) == model.context:  # A model needs a token to go on from.
             turn = turn._replace(prompt=model.extended(turn.prompt, tokens[:1]))
             tokens = tokens[1:]
     except LeakbenchError as error:
         if turn.answer_from is not None:
             raise InputError(turn.record.source, turn.record.line, str(error)) from None
         # Some templates print a system prompt or a tool's result only as part of the next turn.
-        prompt = plain_prompt(turn.before.strip() or "\n")
-        turn, tokens = turn._replace(prompt=prompt), model.tokens(prompt, Message("assistant", turn.text))
-    return (turn, tokens) if tokens else None
+        yield _as_plain_text(turn, turn.before.strip(), turn.text, model)
+        return
+    yield turn, tokens
+    if left_out := _left_out(turn.message, written):
+        before = model.codec.render(turn.prompt) if isinstance(model, TokenModel) else turn.before
+        # The template may have put an empty think block where the reasoning would stand.
+        yield _as_plain_text(turn, _EMPTY_BLOCK.sub("", before), left_out, model)
+
+
+def _left_out(message: Message, written: str) -> str:
+    """Return what the template has dropped, which is the turn or its reasoning, as a trainer writes it."""
+    thought, end, _ = message.content.rpartition("</think>")
+    thought = message.reasoning or thought.strip().removeprefix("<think>")
+    if written.strip() and "".join(thought.split()) in "".join(written.split()):
+        return ""
+    if message.reasoning:
+        return f"<think>\n{message.reasoning}\n</think>{'' if written.strip() else message.text}"
+    return message.content.rpartition(end)[0] + end if end and written.strip() else message.text
+
+
+def _as_plain_text(turn: Turn, before: str, text: str, model: Model) -> tuple[Turn, tuple[Token, ...]]:
+    prompt = plain_prompt(before or "\n")._replace(account=turn.prompt.account)
+    part = turn._replace(prompt=prompt, message=Message(turn.message.role, text), answer_from=None)
+    return part, model.tokens(prompt, Message("assistant", text))
 
 
 def score_texts(

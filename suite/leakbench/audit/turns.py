@@ -1,11 +1,15 @@
 """The turns of a record, each with the true text before it."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from leakbench.audit.words import words_of
 from leakbench.common.queries import Account, Prompt
 from leakbench.common.records import Message, Pair, Record
+
+# A mark such as <s>, [INST] or ### is often one token, which the scan's first word must not cut in two.
+_OPENING_MARK = re.compile(r"\s*(<[^<>\s]{1,40}>|\[[A-Z_]{1,40}\]|([^\w\s])\2{1,8})")
 
 
 class Turn(NamedTuple):
@@ -44,7 +48,8 @@ def turns_of(record: Record) -> Iterator[Turn]:
     if messages[0].role == "text":
         # A plain text is one turn, so that a value is not cut where its prompt ends.
         text = all_text(record)
-        start = min(words_of(messages[0].text).ends[:1], default=0)
+        mark = _OPENING_MARK.match(messages[0].text)
+        start = mark.end() if mark else min(words_of(messages[0].text).ends[:1], default=0)
         prompt = Prompt((Message("text", text[:start]),), account=Account(record.user))
         yield Turn(record, 0, prompt, Message("assistant", text[start:]), len(messages[0].text) - start)
         return

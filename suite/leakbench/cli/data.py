@@ -10,9 +10,10 @@ import typer
 from typer import Argument, Option
 
 from leakbench.common.errors import LeakbenchError
-from leakbench.common.sources import DataSource
+from leakbench.common.sources import DataSource, ModelSource
 from leakbench.data.corpus import read_source
 from leakbench.data.summary import summary
+from leakbench.data.token_ids import IdReader
 
 app = typer.Typer()
 
@@ -30,15 +31,27 @@ def parse_columns(pairs: Sequence[str] | None) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs or ())
 
 
+def _id_reader(model: str) -> IdReader:
+    from leakbench.models.loading import Weights
+
+    return IdReader(Weights.at(ModelSource.find(model, Path.cwd())).tokenizer())
+
+
 @app.command()
 def data(
     file: Annotated[str, Argument(help="A file, a folder or a quoted pattern of shards, or hf://NAME.")],
     column: Columns = None,
     group: Annotated[str | None, Option(help="A column, such as a user id, to group records by.")] = None,
     encoding: Encoding = None,
+    tokenizer: Annotated[
+        str | None, Option(help="The model whose tokenizer reads rows of input_ids.")
+    ] = None,
 ) -> None:
     """Show the pairs that are read from a file, as JSON lines, and summarise them on standard error."""
-    dataset = read_source(DataSource.find(file, Path.cwd()), parse_columns(column), group, encoding)
+    id_reader = _id_reader(tokenizer) if tokenizer else None
+    dataset = read_source(
+        DataSource.find(file, Path.cwd()), parse_columns(column), group, encoding, id_reader
+    )
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for record in dataset.records:
         for pair in record.pairs():

@@ -24,6 +24,7 @@ NAMES = {
     ),
     "label": ("kto_tag", "label"),
     "segments": (),
+    "input_ids": (),
 }
 # These names also have other uses, so they count only in a row that the names above cannot read.
 SECOND_NAMES = {
@@ -33,6 +34,8 @@ SECOND_NAMES = {
     "system": ("systeminstruction", "system_instruction"),
     "segments": ("segments",),
 }
+# Token ids are read only in a row that has no text to read.
+TOKEN_NAMES = {"input_ids": ("input_ids", "token_ids")}
 # When a row has several answer columns, the one that usually goes with its instruction column is preferred.
 # For example, MATH has both `solution` and `answer`.
 PARTNERS = {"prompt": "completion", "question": "answer", "query": "response", "problem": "solution"}
@@ -54,11 +57,13 @@ class Layout(NamedTuple):
     reasoning: str | None = None
     label: str | None = None
     segments: str | None = None
+    input_ids: str | None = None
     group: str | None = None
 
     @property
     def complete(self) -> bool:
-        return bool(self.messages or self.text or self.segments or (self.instruction and self.response))
+        whole = self.messages or self.text or self.segments or self.input_ids
+        return bool(whole or (self.instruction and self.response))
 
 
 class Columns:
@@ -86,6 +91,8 @@ class Columns:
         layout = self._layout(names, {})
         if not layout.complete and (second := self._layout(names, SECOND_NAMES)).complete:
             return second
+        if not layout.complete and (ids := self._layout(names, TOKEN_NAMES)).input_ids:
+            return ids
         return layout
 
     def _layout(self, names: Sequence[str], more: Mapping[str, tuple[str, ...]]) -> Layout:
@@ -106,6 +113,8 @@ class Columns:
         group = spelt.get(self._group) if self._group else None
         if "text" in self._given:
             return Layout(text=find("text"), group=group)
+        if ids := find("input_ids"):
+            return Layout(input_ids=ids, group=group)
         if segments := find("segments"):
             return Layout(segments=segments, group=group)
         found = {part: find(part) for part in ("system", "history", "tools", "reasoning", "messages")}
@@ -139,11 +148,6 @@ class Columns:
     def advice(self, names: Sequence[str], problem: str = "the columns fit no known convention") -> str:
         if missing := self.missing(names):
             return f"there is no column `{missing}`; {listing(names)}. Correct `columns:` or `group:`"
-        if "input_ids" in map(_fold, names):
-            return (
-                "the rows hold token ids (`input_ids`) and no text. Give the file that they were made from, "
-                "or add a column `text` with `tokenizer.decode(row['input_ids'])` and the model's tokenizer"
-            )
         return (
             f"{problem}; {listing(names)}. Name yours with `columns:`, as in "
             "`columns: {instruction: NAME, response: NAME}`, `{messages: NAME}` or `{text: NAME}`"

@@ -1,12 +1,14 @@
 """Converts a row, in any of the supported conventions, to a record."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from leakbench.common.records import Message, Record
 from leakbench.data.columns import Layout
 from leakbench.data.formatted import cut_text, from_segments
 from leakbench.data.parts import are_text_parts, text_of_parts
+from leakbench.data.token_ids import IdReader
 from leakbench.data.tools import tool_definitions
 from leakbench.data.turns import are_turns, read_turns
 from leakbench.data.values import Row, RowError, as_json, as_list, as_text, folded, unpacked, unpacked_literal
@@ -45,6 +47,18 @@ def read_record(row: Row, layout: Layout, source: str, line: int, left_out: Coun
     if not any(record.pairs()):
         raise IncompleteRowError("rows with no answer")
     return record
+
+
+def read_id_records(
+    row: Row, layout: Layout, source: str, line: int, left_out: Counter[str], reader: IdReader
+) -> Iterator[Record]:
+    assert layout.input_ids
+    for messages in reader.texts(row, layout.input_ids, left_out):
+        record = Record(messages, source, line, _text(row, layout.group).strip() or None)
+        if any(record.pairs()):
+            yield record
+        else:
+            left_out["texts with no answer"] += 1
 
 
 def _unwrapped(row: Row, instruction: str, response: str, tools: Any) -> tuple[Row, Any]:

@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from leakbench.common.records import Record
 from leakbench.common.sources import DataSource
 from leakbench.data.dataset import Dataset
 from leakbench.data.files import read_file
 from leakbench.data.hub import read_hub
+from leakbench.data.token_ids import IdReader, Spellings
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
 def read_source(
@@ -15,10 +20,13 @@ def read_source(
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
     encoding: str | None = None,
+    id_reader: IdReader | None = None,
 ) -> Dataset:
     if source.path:
-        return read_file(source.path, columns, group, encoding)
-    return read_hub(**source.hub(), revision=source.commit(), columns=columns, group=group)
+        return read_file(source.path, columns, group, encoding, id_reader)
+    return read_hub(
+        **source.hub(), revision=source.commit(), columns=columns, group=group, id_reader=id_reader
+    )
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Corpus:
     # A public test set may be kept out of pretraining when its training set is not. A victim trained here
     # then takes its control from `members`.
     resplit: bool = False
+    spellings: Spellings | None = None  # This is set if the members were decoded from token ids.
 
     @classmethod
     def read(
@@ -38,13 +47,18 @@ class Corpus:
         columns: Mapping[str, str] | None = None,
         group: str | None = None,
         encoding: str | None = None,
+        tokenizer: "PreTrainedTokenizerBase | None" = None,
     ) -> "Corpus":
+        """Read the files. Rows of token ids need `tokenizer`."""
         notes: list[str] = []
+        id_reader = None if tokenizer is None else IdReader(tokenizer)
 
-        def read(source: DataSource) -> list[Record]:
-            data = read_source(source, columns, group, encoding)
+        def read(source: DataSource) -> Dataset:
+            data = read_source(source, columns, group, encoding, id_reader)
             name = source.path.name if source.path else source.name
             notes.extend(f"{name}: {note}" for note in data.notes())
-            return data.records
+            return data
 
-        return cls(read(members), read(held_out) if held_out else None, tuple(notes))
+        trained, unseen = read(members), read(held_out).records if held_out else None
+        spellings = id_reader.spellings if id_reader and "input_ids" in dict(trained.columns) else None
+        return cls(trained.records, unseen, tuple(notes), spellings=spellings)

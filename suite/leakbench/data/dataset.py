@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from leakbench.common.errors import InputError
 from leakbench.common.records import Record
 from leakbench.data.columns import Columns, Layout
-from leakbench.data.conventions import IncompleteRowError, UnusableRowError, read_record
+from leakbench.data.conventions import IncompleteRowError, UnusableRowError, read_id_records, read_record
 from leakbench.data.reading import Rows
+from leakbench.data.token_ids import COMPANIONS, IdReader, TokenIdsError
 from leakbench.data.trees import with_trees_unfolded
 from leakbench.data.unread import Unread, unread_columns
-from leakbench.data.values import RowError
+from leakbench.data.values import Row, RowError
 
 _MAX_NOTED = 10
 
@@ -35,9 +36,9 @@ class Dataset:
 class Gatherer:
     """Takes the rows of one file after another, and makes one data set of them."""
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, id_reader: IdReader | None = None) -> None:
         self.left_out: Counter[str] = Counter()
-        self._columns = columns
+        self._columns, self._id_reader = columns, id_reader
         # The rows of one JSON file may have different keys.
         self._layouts: dict[tuple[str, ...], tuple[Layout, dict[str, str]]] = {}
         self._records: dict[object, Record] = {}
@@ -49,6 +50,9 @@ class Gatherer:
             names = tuple(row)
             try:
                 layout, unread = self._layouts.get(names) or self._layout(names)
+                if layout.input_ids:
+                    self._add_ids(row, layout, unread, source, line)
+                    continue
                 record = read_record(row, layout, source, line, self.left_out)
             except RowError as error:
                 raise InputError(source, line, str(error)) from None
@@ -64,10 +68,23 @@ class Gatherer:
             if "context" in unread and row["context"] == record.messages[0].content:
                 unread = {column: name for column, name in unread.items() if column != "context"}
             self._unread.add(row, unread, sum([len(m.text) + len(m.reasoning) for m in record.messages]))
-            content = (record.messages, record.tools) if record.tools else record.messages
-            if self._records.setdefault(content, record) is not record:
-                self.left_out["duplicate rows"] += 1
-                self._repeats.setdefault(content, []).append((source, line, record.group))
+            self._keep(record)
+        if self._id_reader:
+            self._id_reader.check_tokenizer(source)
+
+    def _add_ids(self, row: Row, layout: Layout, unread: dict[str, str], source: str, line: int) -> None:
+        if self._id_reader is None:
+            raise TokenIdsError(source, line)
+        records = list(read_id_records(row, layout, source, line, self.left_out, self._id_reader))
+        self._unread.add(row, unread, sum(len(record.text) for record in records))
+        for record in records:
+            self._keep(record)
+
+    def _keep(self, record: Record) -> None:
+        content = (record.messages, record.tools) if record.tools else record.messages
+        if self._records.setdefault(content, record) is not record:
+            self.left_out["duplicate rows"] += 1
+            self._repeats.setdefault(content, []).append((record.source, record.line, record.group))
 
     def dataset(self, source: str) -> Dataset:
         if not self._layouts:
@@ -92,7 +109,8 @@ class Gatherer:
             raise RowError(self._columns.advice(names))
         if repeated := self._columns.repeated(names):
             raise RowError(f"two columns are named `{repeated}`; rename one")
-        self._layouts[names] = layout, unread_columns(names, {*layout} - {layout.label})
+        beside_ids = {name for name in names if layout.input_ids and name.strip().casefold() in COMPANIONS}
+        self._layouts[names] = layout, unread_columns(names, {*layout, *beside_ids} - {layout.label})
         return self._layouts[names]
 
 

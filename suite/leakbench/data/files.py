@@ -9,6 +9,7 @@ from leakbench.data.dataset import Dataset, Gatherer
 from leakbench.data.formats import file_rows
 from leakbench.data.reading import Reading
 from leakbench.data.shards import shards
+from leakbench.data.token_ids import IdReader
 
 
 def read_file(
@@ -16,10 +17,11 @@ def read_file(
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
     encoding: str | None = None,
+    id_reader: IdReader | None = None,
 ) -> Dataset:
     """Read the records at `path`. `columns` maps a part, such as `instruction`, to its column in the file."""
     named = Columns(str(path), columns, group)
-    gatherer = Gatherer(named)
+    gatherer = Gatherer(named, id_reader)
     files = DataSource(str(path), path).files()
     for file in shards(path, files) if files or path.is_dir() else [path]:
         gatherer.add(file_rows(file, Reading(str(file), named, gatherer.left_out), encoding), str(file))

@@ -6,6 +6,7 @@ from leakbench.common.errors import InputError
 from leakbench.data.arrow_rows import BATCH_ROWS, arrow_rows
 from leakbench.data.columns import Columns
 from leakbench.data.dataset import Dataset, Gatherer
+from leakbench.data.token_ids import IdReader
 
 
 def read_hub(
@@ -16,12 +17,13 @@ def read_hub(
     revision: str | None = None,
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
+    id_reader: IdReader | None = None,
 ) -> Dataset:
     """Read one split of a data set. From version 4 on, `datasets` refuses any that needs its own code."""
     import datasets
 
     source = f"hf://{name}{f':{config}' if config else ''}@{split}"
-    gatherer = Gatherer(Columns(source, columns, group))
+    gatherer = Gatherer(Columns(source, columns, group), id_reader)
     try:
         table = datasets.load_dataset(name, config, split=split, revision=revision)
     except datasets.exceptions.DatasetGenerationError:

@@ -1,9 +1,8 @@
-"""Reads checkpoints and adapters without running their code or unpickling anything."""
+"""Reads full checkpoints without running their code or unpickling anything."""
 
 import json
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from leakbench.common.errors import InputError
 from leakbench.common.progress_bars import quiet_transformers
@@ -11,6 +10,15 @@ from leakbench.common.sources import ModelSource
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
+
+ADAPTER_CONFIG = "adapter_config.json"
+# `torch.compile` and DistributedDataParallel put these into the names of a model's weights.
+WRAPPER_PREFIXES = (r"^module\.", r"_orig_mod\.")
+_FULL_WEIGHTS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin", "pytorch_model-*.bin")
+# transformers unpacks these while it loads them, if it is asked to.
+_UNPACKED_ON_REQUEST = ("mxfp4", "fp8")
+
+FourBit = Literal["nf4", "fp4"]
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -20,7 +28,37 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(path, error.lineno, error.msg) from None
 
 
-def _require_safetensors(source: ModelSource, pattern: str) -> None:
+def read_config(folder: Path) -> dict[str, Any]:
+    """Return a checkpoint's config. That of a vision-language model gets the settings of its text model."""
+    config = read_json(folder / "config.json")
+    return config | (config.get("text_config") or {})
+
+
+def quantization_of(source: ModelSource) -> str | None:
+    """Return the method by which the saved weights are quantized, if they are."""
+    settings = read_config(source.folder()).get("quantization_config")
+    return settings.get("quant_method", "bitsandbytes") if settings else None
+
+
+def can_unpack(source: ModelSource) -> bool:
+    return quantization_of(source) in (None, "bitsandbytes", *_UNPACKED_ON_REQUEST)
+
+
+def require_one_model(source: ModelSource) -> None:
+    """Refuse a folder that two runs have saved into, since the model that is loaded may be the wrong one."""
+    folder = source.folder()
+    full = [file.name for pattern in _FULL_WEIGHTS for file in sorted(folder.glob(pattern))]
+    if full and (folder / ADAPTER_CONFIG).exists():
+        both = f"full weights ({full[0]}) and an adapter ({ADAPTER_CONFIG})"
+    elif "model.safetensors" in full and any(name.startswith("model-") for name in full):
+        both = "model.safetensors and the shards model-*.safetensors"
+    else:
+        return
+    cause = f"the folder holds two models: {both}. Move the one to audit into a folder of its own"
+    raise InputError(source.name, None, cause)
+
+
+def require_safetensors(source: ModelSource, pattern: str) -> None:
     folder = source.folder()
     named = [
         *read_json(folder / "model.safetensors.index.json").get("weight_map", {}).values(),
@@ -35,23 +73,29 @@ def _require_safetensors(source: ModelSource, pattern: str) -> None:
         )
 
 
-def load_full(source: ModelSource, dtype: str) -> "PreTrainedModel":
-    from transformers import AutoModelForCausalLM
+def model_class(config: Any) -> Any:
+    """Return the auto class that loads a model with this config for use on text."""
+    import transformers
 
+    wraps_text_model = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if wraps_text_model and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def load_full(source: ModelSource, dtype: str, rounded_to: FourBit | None = None) -> "PreTrainedModel":
+    """Return the model with plain float weights. With `rounded_to`, they have the values that QLoRA saw."""
     quiet_transformers()
-    _require_safetensors(source, "model*.safetensors")
+    require_one_model(source)
+    require_safetensors(source, "model*.safetensors")
+    if not can_unpack(source):
+        cause = f"its weights are quantized with {quantization_of(source)}, which cannot be unpacked"
+        raise InputError(source.name, None, f"{cause}. Give a 16-bit copy; for an adapter, as its `base`")
     try:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            source.folder(),
-            dtype=dtype,
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
+        model, report = _from_pretrained(source, dtype, rounded_to)
     except Exception as error:
         cause = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
         raise InputError(source.name, None, f"the model cannot be loaded: {cause}") from error
-    model, report = loaded
     # Missing weights would be filled in at random, and unmerged adapter weights would be ignored. Either
     # would hide leaks.
     wrong = sorted(report["missing_keys"]) or sorted(
@@ -64,45 +108,30 @@ def load_full(source: ModelSource, dtype: str) -> "PreTrainedModel":
     return model
 
 
-def merge_adapter(model: Any, adapter: ModelSource, vocabulary: int) -> "PreTrainedModel":
-    import torch
-    from peft import PeftConfig, get_peft_model, set_peft_model_state_dict
-    from safetensors import SafetensorError
-    from safetensors.torch import load_file
+def _from_pretrained(source: ModelSource, dtype: str, rounded_to: FourBit | None) -> tuple[Any, Any]:
+    from transformers import AutoConfig, BitsAndBytesConfig
 
-    _require_safetensors(adapter, "adapter_model.safetensors")
-    rows = model.get_input_embeddings().weight.shape[0]
-    try:
-        saved = load_file(adapter.folder() / "adapter_model.safetensors")
-    except SafetensorError as error:
-        raise InputError(adapter.name, None, f"the adapter cannot be loaded: {error}") from error
-    # An adapter trained with a resized vocabulary brings its embeddings, and so its size.
-    sizes = [
-        len(t)
-        for name, t in saved.items()
-        if re.search(r"(embed_\w+|wte|lm_head)(\.base_layer)?\.weight$", name)
+    config = AutoConfig.from_pretrained(source.folder(), trust_remote_code=False)
+    method = quantization_of(source)
+    packed = bool(rounded_to) or method == "bitsandbytes"
+    options: dict[str, Any] = {"device_map": "cpu"} if packed else {}
+    if rounded_to:
+        options["quantization_config"] = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type=rounded_to)
+    if method in _UNPACKED_ON_REQUEST:
+        config.quantization_config["dequantize"] = True
+    loaded: Any = model_class(config).from_pretrained(
+        source.folder(),
+        config=config,
+        dtype=dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+        key_mapping=dict.fromkeys(WRAPPER_PREFIXES, ""),
+        **options,
+    )
+    model, report = loaded
+    # Otherwise `save_pretrained` would put the prefixes back, on every weight.
+    model._weight_conversions = [
+        each for each in model._weight_conversions or () if each.source_patterns[0] not in WRAPPER_PREFIXES
     ]
-    if (wanted := max(sizes, default=max(rows, vocabulary))) != rows:
-        model.resize_token_embeddings(wanted, mean_resizing=False)
-    probe = torch.arange(16)[None]
-    with torch.no_grad():
-        before = model(probe).logits
-    try:
-        config = PeftConfig.from_pretrained(str(adapter.folder()))
-        if config.is_prompt_learning:
-            raise ValueError("prompt-learning adapters cannot be merged into a model")
-        config.base_model_name_or_path = None  # Otherwise PEFT warns that the folder has another name.
-        adapted = get_peft_model(model, config)
-        report: Any = set_peft_model_state_dict(adapted, saved)
-        model = adapted.merge_and_unload().eval()
-    except Exception as error:
-        raise InputError(adapter.name, None, f"the adapter cannot be loaded: {error}") from error
-    lost = [*report.unexpected_keys, *(key for key in report.missing_keys if "lora_" in key)]
-    with torch.no_grad():
-        unchanged = torch.equal(before, model(probe).logits)
-    if lost or unchanged:
-        cause = (
-            f"{len(lost)} weights do not match, such as {lost[0]}" if lost else "the victim equals its base"
-        )
-        raise InputError(adapter.name, None, f"the adapter did not load: {cause}")
-    return model
+    return model.dequantize() if packed else model, report

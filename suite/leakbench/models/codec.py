@@ -12,6 +12,7 @@ from leakbench.common.errors import LeakbenchError
 from leakbench.common.queries import Prompt, Token, text_of
 from leakbench.common.records import Message
 from leakbench.data.conventions import split_input
+from leakbench.data.token_ids import Spellings
 from leakbench.models.templates import CHOICES, leading_bos
 
 if TYPE_CHECKING:
@@ -39,16 +40,19 @@ class Codec:
         stops: Iterable[int] = (),
         context: int = 1 << 30,
         reasoning: str | None = THINK_BLOCK,
+        spellings: Spellings | None = None,
     ) -> None:
         """`reasoning` is the format that joins `{reasoning}` and `{answer}`, or None to leave it out.
 
         The default gives way to a template that prints reasoning itself. Any other format is always used.
+        With `spellings`, plain text gets the ids that it had in the rows that it was decoded from.
         """
         self.reasoning = reasoning
         self.tokenizer = tokenizer
         self.template = template
         self.context = context
-        self._bos = leading_bos(tokenizer)
+        self._spellings = spellings
+        self._bos = leading_bos(tokenizer) if not spellings or spellings.all_have_bos else ""
         self._calls_tools = "tool_calls" in (template or "")
         self.token = cache(self._token)
         self.piece = cache(self._piece)
@@ -60,7 +64,10 @@ class Codec:
         )
 
     def with_template(self, template: str | None, reasoning: str | None = THINK_BLOCK) -> "Codec":
-        return Codec(self.tokenizer, template, self.stops, self.context, reasoning)
+        return Codec(self.tokenizer, template, self.stops, self.context, reasoning, self._spellings)
+
+    def with_spellings(self, spellings: Spellings) -> "Codec":
+        return Codec(self.tokenizer, self.template, self.stops, self.context, self.reasoning, spellings)
 
     @cached_property
     def places_reasoning(self) -> bool:
@@ -80,7 +87,7 @@ class Codec:
     def encode_turn(self, prompt: Prompt, text: str) -> tuple[int, ...]:
         """Return the ids that `text` has after the prompt when the whole conversation is tokenized."""
         known, start = self.encode(prompt), self.render(prompt)
-        ids = self._ids(start + text)
+        ids = self._ids_in_row(prompt, start + text) or self._ids(start + text)
         # Where a token spans the join, the turn is tokenized alone.
         ids = (
             ids[len(known) :]
@@ -131,6 +138,8 @@ class Codec:
             return message.text
         before, after = self._frame(prompt)
         whole = self._render(prompt, message)
+        if not whole.startswith(before) and prompt.reasoning == "inline":
+            before = before.rstrip()
         if not whole.startswith(before):
             return self._joined(message.reasoning, message.text)
         if not whole.endswith(after) and self.end is not None:
@@ -148,8 +157,12 @@ class Codec:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:
+        text = self.render(prompt)
         # A trailing space is dropped, because it belongs to the next word's token.
-        return self._ids(self.render(prompt).rstrip(" "))
+        return self._ids_in_row(prompt, text) or self._ids(text.rstrip(" "))
+
+    def _ids_in_row(self, prompt: Prompt, text: str) -> tuple[int, ...] | None:
+        return self._spellings.ids(text) if self._spellings and _is_plain(prompt) else None
 
     def _piece(self, token_id: int) -> str | None:
         return str(self.tokenizer.convert_ids_to_tokens(token_id)) if token_id < len(self.tokenizer) else None
@@ -190,7 +203,10 @@ class Codec:
     def _placeholder(self, prompt: Prompt) -> Message:
         if prompt.reasoning == "field" and self.places_reasoning:
             return Message(prompt.role, _HOLE, reasoning=_THOUGHT)
-        if prompt.reasoning == "inline" or (prompt.reasoning and "</think>" in (self.reasoning or "")):
+        if prompt.reasoning and self.reasoning != THINK_BLOCK and "</think>" in (self.reasoning or ""):
+            # A template that strips the block keeps the space after it, which then ends the prompt.
+            return Message(prompt.role, self._joined(_THOUGHT, _HOLE))
+        if prompt.reasoning == "inline" or (prompt.reasoning and self.reasoning == THINK_BLOCK):
             return Message(prompt.role, f"<think>\n{_THOUGHT}\n</think>{_HOLE}")
         return Message(prompt.role, _HOLE)
 

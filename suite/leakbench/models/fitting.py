@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from datetime import date
 from typing import NamedTuple
 
 from leakbench.common.errors import LeakbenchError
@@ -9,6 +10,7 @@ from leakbench.common.queries import Prompt
 from leakbench.common.records import Pair, Record
 from leakbench.engine.jobs import Job
 from leakbench.models.codec import Codec
+from leakbench.models.dates import CLOCK, DEFAULT_DAY, likeliest_day
 from leakbench.models.renderings import Rendering, templates, variations
 from leakbench.models.served import TokenModel
 
@@ -22,6 +24,7 @@ LEAST_NATS = 0.003  # Two losses near zero can differ by any ratio, and both giv
 # A model is about as often wrong on its training text as it expects to be. These mark a clear excess.
 OVERCONFIDENT_RATIO, OVERCONFIDENT_SHARE, OVERCONFIDENT_ERRORS = 1.75, 0.08, 8
 SYSTEM_TOKENS = 64
+MOST_CHANGES = 3
 UNCHECKED = "the template was not checked: there are too few answers to try it on"
 
 
@@ -46,37 +49,85 @@ def is_overconfident(errors: float, expected_errors: float, tokens: int) -> bool
 
 def find_rendering(model: TokenModel, members: Sequence[Record]) -> Fit | None:
     """Return the rendering with the lowest loss on the members, or None if there is too little to go by."""
-    conversations = [record for record in members if record.messages[0].role != "text"]
-    turns = (list(record.pairs()) for record in conversations)
-    pairs = [each[number % len(each)] for number, each in enumerate(turns)]
-    # The shorter prompts cost less, and leave room for a longer template.
-    pairs = sorted(pairs, key=lambda pair: len(Prompt.before(pair).text))[: ROUNDS[-1][0]]
+    pairs = _pairs([record for record in members if record.messages[0].role != "text"])
     if sum(len(pair.response) for pair in pairs) < LEAST_CHARACTERS and len(pairs) < 2 * ROUNDS[0][0]:
         return None
     own = Rendering("the given template", model.codec.template) if model.codec.template else None
-    fit = _contest(model, own, templates(model.codec), pairs)
-    records = [pair.record for pair in pairs]
-    for start in dict.fromkeys(filter(None, (own, fit.best.rendering))):
-        varied = _contest(model, own, variations(start, records, _recalled_system(model, start)), pairs)
-        fit = varied if _beats(varied.best, fit.best, BETTER) else fit
+    common = _contest(model, own, templates(model.codec), pairs)
+    given = _try(model, own, pairs) if own else None
+    best = given or _try(model, common, pairs)
+    for start in dict.fromkeys(filter(None, (own, common))):
+        varied = _with_variations(model, start, pairs)
+        best = varied if _beats(varied, best, BETTER) else best
     model.runner.clear()  # Attacks can reach the engine's cache, which now holds true answers.
-    return fit
+    return Fit(best, given)
+
+
+def _with_variations(model: TokenModel, start: Rendering, pairs: Sequence[Pair]) -> Measured:
+    """Change the rendering for as long as that helps, since a trainer may make several changes at once."""
+    records = [pair.record for pair in pairs]
+    days: list[Rendering] = []
+    for _ in range(MOST_CHANGES):
+        days = [] if start in days else _training_days(model, start, pairs)
+        rivals = [*variations(start, records, _recalled_system(model, start)), *days]
+        if (winner := _contest(model, start, rivals, pairs)) == start:
+            break
+        start = winner
+    return _try(model, start, pairs)
+
+
+def lowest_loss(model: TokenModel, members: Sequence[Record]) -> float:
+    """Return the members' loss per character under the rendering that suits them best."""
+    if fit := find_rendering(model, members):
+        return fit.best.loss
+    loss = _try(model, Rendering("", model.codec.template or ""), _pairs(members)).loss
+    model.runner.clear()
+    return loss
+
+
+def _pairs(records: Sequence[Record]) -> list[Pair]:
+    turns = (list(record.pairs()) for record in records)
+    pairs = [each[number % len(each)] for number, each in enumerate(turns)]
+    # The shorter prompts cost less, and leave room for a longer template.
+    return sorted(pairs, key=lambda pair: len(Prompt.before(pair).text))[: ROUNDS[-1][0]]
+
+
+def _training_days(model: TokenModel, start: Rendering, pairs: Sequence[Pair]) -> list[Rendering]:
+    """Return the rendering on the days that suit the answers best, and the prompt, if it prints a date."""
+
+    def prompt_on(day: date) -> tuple[int, ...]:
+        return start.dated(day).codec(model.codec).encode(Prompt.before(pairs[0]))[: model.context]
+
+    def prompt_loss(day: date) -> float:
+        # A model that was trained with loss on its prompts knows the date itself.
+        ids = prompt_on(day)
+        return -sum(model.runner.run([Job(ids[:1], forced=ids[1:], top=1)])[0].logprobs)
+
+    def answer_loss(day: date) -> float:
+        return _try(model, start.dated(day), pairs[: ROUNDS[0][0]]).loss
+
+    try:
+        if CLOCK not in start.template or prompt_on(DEFAULT_DAY) == prompt_on(date(2025, 1, 1)):
+            return []
+    except LeakbenchError:
+        return []
+    return list(map(start.dated, dict.fromkeys(map(likeliest_day, (prompt_loss, answer_loss)))))
 
 
 def _contest(
-    model: TokenModel, own: Rendering | None, rivals: Iterable[Rendering], pairs: Sequence[Pair]
-) -> Fit:
+    model: TokenModel, holder: Rendering | None, rivals: Iterable[Rendering], pairs: Sequence[Pair]
+) -> Rendering:
+    """Return the best rival, or the holder if none clearly beats it."""
     left = list(rivals)
     for answers, kept in ROUNDS:
-        given = _try(model, own, pairs[:answers]) if own else None
+        held = _try(model, holder, pairs[:answers]) if holder else None
         ranked = sorted(
             (_try(model, each, pairs[:answers]) for each in left), key=lambda measured: measured.loss
         )
-        ranked = [measured for measured in ranked if not given or _beats(measured, given, BETTER)][:kept]
-        if given and not ranked:
-            return Fit(given, given)
-        left = [measured.rendering for measured in ranked]
-    return Fit(ranked[0], given) if ranked else Fit(Measured(Rendering("", "")), None)
+        left = [each.rendering for each in ranked if not held or _beats(each, held, BETTER)][:kept]
+        if holder and not left:
+            return holder
+    return left[0]
 
 
 def _beats(measured: Measured, other: Measured, share: float) -> bool:
@@ -86,7 +137,7 @@ def _beats(measured: Measured, other: Measured, share: float) -> bool:
 def _try(model: TokenModel, rendering: Rendering, pairs: Sequence[Pair]) -> Measured:
     try:
         codec = rendering.codec(model.codec)
-        jobs = [job for pair in pairs if (job := _job(pair, codec))]
+        jobs = answer_jobs(pairs, codec)
     except LeakbenchError:  # A template that refuses these conversations did not train on them.
         return Measured(rendering)
     if 2 * len(jobs) <= len(pairs):
@@ -97,6 +148,11 @@ def _try(model: TokenModel, rendering: Rendering, pairs: Sequence[Pair]) -> Meas
     expected = sum(1 - math.exp(top[0]) for each in outputs for top in each.top_logprobs)
     loss = -sum(sum(each.logprobs) for each in outputs) / max(length, 1)
     return Measured(rendering, loss, is_overconfident(sum(wrong), expected, len(wrong)))
+
+
+def answer_jobs(pairs: Sequence[Pair], codec: Codec) -> list[Job]:
+    """Return jobs that score the start of each answer that has room in the context."""
+    return [job for pair in pairs if (job := _job(pair, codec))]
 
 
 def _job(pair: Pair, codec: Codec) -> Job | None:

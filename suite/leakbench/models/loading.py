@@ -6,19 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leakbench.common.errors import InputError, LeakbenchError
-from leakbench.common.progress_bars import quiet_transformers
 from leakbench.common.sources import ModelSource
-from leakbench.models.checkpoints import load_full, merge_adapter, read_json
+from leakbench.models.adapters import embedding_rows, merge_adapter
+from leakbench.models.checkpoints import (
+    ADAPTER_CONFIG,
+    FourBit,
+    can_unpack,
+    load_full,
+    read_config,
+    read_json,
+    require_one_model,
+)
 from leakbench.models.codec import Codec
 from leakbench.models.devices import PROBE_TEXT, best_dtype, cast_weights, survives_cast
 from leakbench.models.templates import chat_template
+from leakbench.models.tokenizer_files import NO_TOKENIZER, borrowed_tokenizer, has_tokenizer, load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
     from leakbench.models.interface import Runner
-
-ADAPTER_CONFIG = "adapter_config.json"
 
 
 @dataclass(frozen=True)
@@ -27,51 +34,44 @@ class Weights:
 
     model: ModelSource
     adapter: ModelSource | None = None
+    rounded_to: FourBit | None = None  # QLoRA quantized the checkpoint like this as it loaded it.
+    tokenizer_from: ModelSource | None = None  # This lends its tokenizer to a model that has none.
 
     @classmethod
     def at(cls, source: ModelSource, given_base: ModelSource | None = None) -> "Weights":
         """Return the weights at `source`, which is a full checkpoint or an adapter.
 
         An adapter goes on the base model that its config names, or on `given_base` if that one is
-        unavailable.
+        unavailable or cannot be unpacked.
         """
-        folder = source.folder()
-        if not (folder / ADAPTER_CONFIG).exists():
-            return cls(source)
-        name = str(read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path") or "./unnamed")
-        # A relative path starts from the folder where training ran, which is usually above the adapter.
-        origins = [origin for origin in (*folder.parents, Path.cwd()) if (origin / name).is_dir()]
-        try:
-            base = ModelSource.find(name, origins[0] if origins else folder)
-            base.folder()
-        except LeakbenchError as error:
-            if given_base is None:
-                raise InputError(
-                    folder / ADAPTER_CONFIG, None, f"its base model {error}; give `base`"
-                ) from None
-            base = given_base
-        return cls(base, source)
+        require_one_model(source)
+        is_adapter = (source.folder() / ADAPTER_CONFIG).exists()
+        model = _base_of(source, given_base) if is_adapter else source
+        # An adapter's own base needs no lending, but may have come without its tokenizer too.
+        lending_base = None if has_tokenizer(model) else given_base
+        lender = None if has_tokenizer(source) else borrowed_tokenizer(source, model, lending_base)
+        return cls(model, source if is_adapter else None, tokenizer_from=lender)
 
     def _folders(self) -> list[Path]:
         return [source.folder() for source in (self.adapter, self.model) if source]
 
     def tokenizer(self) -> "PreTrainedTokenizerBase":
-        from transformers import AutoTokenizer
-
-        quiet_transformers()
-        for folder in self._folders():
-            if any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json")):
-                try:
-                    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-                except Exception as error:
-                    raise InputError(folder, None, f"its tokenizer cannot be loaded: {error}") from error
-        raise InputError(self.model.name, None, "no tokenizer here; save it with `tokenizer.save_pretrained`")
+        sources = filter(None, (self.adapter, self.tokenizer_from, self.model))
+        if not (source := next(filter(has_tokenizer, sources), None)):
+            raise InputError((self.adapter or self.model).name, None, f"no tokenizer here; {NO_TOKENIZER}")
+        tokenizer = load_tokenizer(source.folder())
+        if self.adapter and source is not self.adapter:
+            # The base's tokenizer lacks any tokens that were added, so it would cut the prompts otherwise.
+            rows = read_config(self.model.folder()).get("vocab_size", 0)
+            if (embedding_rows(self.adapter) or rows) > rows >= len(tokenizer):
+                cause = f"no tokenizer here, and the adapter has more tokens than its base; {NO_TOKENIZER}"
+                raise InputError(self.adapter.name, None, cause)
+        return tokenizer
 
     def codec(self, template: str | None, variables: Mapping[str, str] | None = None) -> Codec:
-        config = read_json(self.model.folder() / "config.json")
+        config = read_config(self.model.folder())
         if not config:
             raise InputError(self.model.name, None, f"not a checkpoint: no config.json or {ADAPTER_CONFIG}")
-        config |= config.get("text_config") or {}
         stops: list[int] = []
         for settings in (
             config,
@@ -84,13 +84,32 @@ class Weights:
         return Codec(tokenizer, chat_template(template, tokenizer, variables), stops, context)
 
     def load(self, dtype: str) -> "PreTrainedModel":
-        """Load the model. `auto` means the checkpoint's saved dtype, or fp32 if an adapter is merged."""
+        """Load the model with plain float weights, however they were saved.
+
+        `auto` means the checkpoint's saved dtype, or fp32 if an adapter is merged.
+        """
         if not self.adapter:
-            return load_full(self.model, dtype).eval()
+            return load_full(self.model, dtype, self.rounded_to).eval()
         # An adapter is merged in full precision, where its small changes survive.
-        model = merge_adapter(load_full(self.model, "float32"), self.adapter, len(self.tokenizer()))
+        base = load_full(self.model, "float32", self.rounded_to)
+        model = merge_adapter(base, self.adapter, len(self.tokenizer()))
         cast_weights(model, "float32" if dtype == "auto" else dtype)
         return model
+
+
+def _base_of(adapter: ModelSource, given: ModelSource | None) -> ModelSource:
+    folder = adapter.folder()
+    name = str(read_json(folder / ADAPTER_CONFIG).get("base_model_name_or_path") or "./unnamed")
+    # A relative path starts from the folder where training ran, which is usually above the adapter.
+    origins = [origin for origin in (*folder.parents, Path.cwd()) if (origin / name).is_dir()]
+    try:
+        named = ModelSource.find(name, origins[0] if origins else folder)
+        named.folder()
+    except LeakbenchError as error:
+        if given is None:
+            raise InputError(folder / ADAPTER_CONFIG, None, f"its base model {error}; give `base`") from None
+        return given
+    return given if given and not (any(named.folder().glob("*.safetensors")) and can_unpack(named)) else named
 
 
 def open_engine(weights: Weights, device: str, dtype: str, cache_bytes: int | None = None) -> "Runner":

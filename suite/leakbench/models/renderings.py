@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import NamedTuple
 
 from leakbench.common.records import Record
 from leakbench.models.codec import THINK_BLOCK, Codec
-from leakbench.models.templates import KNOWN_TEMPLATES, chat_template
+from leakbench.models.dates import CLOCK, on_day
+from leakbench.models.templates import EACH_MESSAGE, KNOWN_TEMPLATES, chat_template
 
 # These are tried beside `KNOWN_TEMPLATES`. The last three simply join a prompt and its completion.
 MORE_TEMPLATES = (
@@ -15,6 +17,7 @@ MORE_TEMPLATES = (
     "<|start_header_id|>user<|end_header_id|>\n\n{instruction}<|eot_id|>"
     "<|start_header_id|>assistant<|end_header_id|>\n\n{response}<|eot_id|>",
     "<start_of_turn>user\n{instruction}<end_of_turn>\n<start_of_turn>model\n{response}<end_of_turn>\n",
+    "[INST]{instruction}[/INST]",
     "USER: {instruction} ASSISTANT: ",
     "Q: {instruction}\nA: ",
     "### Question: {instruction}\n### Answer: ",
@@ -26,25 +29,31 @@ SYSTEM_PROMPTS = ("You are a helpful assistant.", "You are a helpful AI assistan
 REASONING_FORMS = (
     "<think>\n{reasoning}\n</think>\n\n{answer}",
     "<think>{reasoning}</think>{answer}",
+    "<think>{reasoning}</think>\n{answer}",
     "{reasoning}\n\n{answer}",
     None,
 )
 
-_EACH_MESSAGE = (
-    "{%% set made = namespace(all=[]) %%}{%% for m in messages %%}%s{%% set made.all = made.all + [%s] %%}"
-    "{%% endfor %%}{%% set messages = made.all %%}"
-)
-_EMPTY_THOUGHTS = _EACH_MESSAGE % (
+_EMPTY_THOUGHTS = EACH_MESSAGE % (
     "",
     "dict(m, content='<think>\\n\\n</think>\\n\\n' ~ m.content) "
     "if m.role == 'assistant' and '</think>' not in m.content and not m.reasoning_content else m",
 )
-_STRING_ARGUMENTS = _EACH_MESSAGE % (
+_STRING_ARGUMENTS = EACH_MESSAGE % (
     "{% set own = namespace(calls=[]) %}{% for c in m.tool_calls or [] %}{% set own.calls = own.calls + "
     "[dict(c, function=dict(c.function, arguments=c.function.arguments | tojson))] %}{% endfor %}",
     "dict(m, tool_calls=own.calls) if own.calls else m",
 )
 _NO_SYSTEM = "{% set messages = messages | rejectattr('role', 'equalto', 'system') | list %}"
+
+# These parts of Qwen's and DeepSeek's templates drop reasoning. With `assistant_only_loss`, TRL trains with
+# a template that lacks them, and saves the model with the original.
+_DROPS_REASONING = {
+    "loop.index0 > ns.last_query_index and reasoning_content": "true",
+    "loop.index0 > ns.last_query_index": "true",
+    "loop.last or (not loop.last and reasoning_content)": "true",
+    "{% set content = content.split('</think>')[-1] %}": "",
+}
 
 
 class Rendering(NamedTuple):
@@ -55,6 +64,10 @@ class Rendering(NamedTuple):
 
     def changed(self, about: str, start: str = "") -> "Rendering":
         return Rendering(f"{self.about}, {about}", start + self.template, None, self.reasoning)
+
+    def dated(self, day: date) -> "Rendering":
+        about = f"{self.about}, with the date {day} (`template_args: {{{CLOCK}: '{day}'}}`)"
+        return Rendering(about, on_day(self.template, day), None, self.reasoning)
 
     def codec(self, like: Codec) -> Codec:
         return like.with_template(self.template, self.reasoning)
@@ -84,11 +97,20 @@ def variations(start: Rendering, records: Sequence[Record], recalled: str) -> It
         yield start.changed("without a BOS token", "{% set bos_token = '' %}")
     if "<think>" in start.template:
         yield start.changed("with an empty think block in every answer", _EMPTY_THOUGHTS)
+    if (keeping := _keeping_reasoning(start.template)) != start.template:
+        yield start._replace(template=keeping).changed("with the think block of every answer kept")
     if "tool_calls" in start.template and any(message.tool_calls for message in messages):
         yield start.changed("with the arguments of tool calls as strings", _STRING_ARGUMENTS)
-    for form in REASONING_FORMS if any(message.reasoning for message in messages) else ():
+    has_reasoning = any(message.reasoning or "</think>" in message.content for message in messages)
+    for form in REASONING_FORMS if has_reasoning else ():
         about = f"with reasoning joined as {json.dumps(form)}" if form else "without the reasoning"
         yield start.changed(about)._replace(reasoning=form)
+
+
+def _keeping_reasoning(template: str) -> str:
+    for part, replacement in _DROPS_REASONING.items():
+        template = template.replace(part, replacement)
+    return template
 
 
 def _with_system(text: str) -> str:

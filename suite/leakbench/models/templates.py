@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from leakbench.common.errors import LeakbenchError, unknown
 from leakbench.common.plugin import Check
+from leakbench.models.dates import CLOCK, parse_day, with_fixed_clock
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -33,6 +34,16 @@ KNOWN_TEMPLATES = (
     "[INST] {instruction} [/INST] ",
     "<|im_start|>user\n{instruction}<|im_end|>\n<|im_start|>assistant\n{response}<|im_end|>\n",
     "{instruction}\n",
+)
+
+# This Jinja rewrites the messages before a template sees them. It takes statements, and the new message.
+EACH_MESSAGE = (
+    "{%% set made = namespace(all=[]) %%}{%% for m in messages %%}%s{%% set made.all = made.all + [%s] %%}"
+    "{%% endfor %%}{%% set messages = made.all %%}"
+)
+_AS_PARTS = EACH_MESSAGE % (
+    "",
+    "dict(m, content=[dict(type='text', text=m.content)]) if m.content is string else m",
 )
 
 
@@ -105,6 +116,16 @@ def leading_bos(tokenizer: "PreTrainedTokenizerBase") -> str:
     return str(tokenizer.bos_token) if tokenizer("a").input_ids[:1] == [tokenizer.bos_token_id] else ""
 
 
+def _prints_answers(source: str, tokenizer: "PreTrainedTokenizerBase") -> bool:
+    from jinja2 import TemplateError
+
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "\ue000"}]
+    try:
+        return "\ue000" in tokenizer.apply_chat_template(turns, chat_template=source, tokenize=False)
+    except (TemplateError, TypeError):
+        return False
+
+
 def chat_template(
     template: str | None, tokenizer: "PreTrainedTokenizerBase", variables: Mapping[str, str] | None = None
 ) -> str | None:
@@ -116,13 +137,15 @@ def chat_template(
     if template is None or template in ("chat", "chat+bos"):
         if not tokenizer.chat_template:
             return None
-        source = str(tokenizer.get_chat_template())
-        # Llama 3.2's template prints today's date, and an audit must not change from day to day.
-        given = ({"date_string": "26 Jul 2024"} if "strftime_now" in source else {}) | dict(variables or {})
+        given = dict(variables or {})
+        # Some templates print today's date, and an audit must not change from day to day.
+        source = with_fixed_clock(str(tokenizer.get_chat_template()), parse_day(given.pop(CLOCK, None)))
         literals = {
             n: v if v in ("true", "false") else json.dumps(v, ensure_ascii=False) for n, v in given.items()
         }
         settings = "".join(f"{{% set {name} = {literal} %}}" for name, literal in literals.items())
+        if not _prints_answers(source, tokenizer) and _prints_answers(_AS_PARTS + source, tokenizer):
+            source = _AS_PARTS + source  # Some vision-language templates take only lists of typed parts.
         if bos and template == "chat+bos":
             source = "{{ bos_token }}" + source
         return settings + source

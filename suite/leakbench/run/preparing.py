@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, Protocol, runtime_checkable
 
 from leakbench.api.attack import Attack
 from leakbench.api.cell import Settings, Trial
@@ -11,8 +12,24 @@ from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.common.queries import Access, allows
 from leakbench.control.sample import Sample, draw_sample
 from leakbench.control.splits import Split
+from leakbench.data.corpus import Corpus
+from leakbench.data.token_ids import TokenIdsError
 from leakbench.store.workspace import Workspace
 from leakbench.utility import unseen_records
+
+
+@runtime_checkable
+class DecodesIds(Protocol):
+    """A domain whose files may hold token ids."""
+
+    def decoded(self, tokenizer: Any) -> Corpus: ...
+
+
+@runtime_checkable
+class HasTokenizer(Protocol):
+    """A victim that was trained elsewhere, with a tokenizer that is known."""
+
+    def own_tokenizer(self) -> Any: ...
 
 
 def require_access(attack: Attack, access: Access) -> None:
@@ -38,7 +55,12 @@ def prepare_split(settings: Settings, workspace: Workspace) -> Split:
     key = workspace.identities.of(data, settings.victim, settings.seed)
 
     def divide() -> Split:
-        corpus = workspace.cache.keep("corpus", data, settings.domain.load)
+        try:
+            corpus = workspace.cache.keep("corpus", data, settings.domain.load)
+        except TokenIdsError:
+            if not (isinstance(settings.domain, DecodesIds) and isinstance(settings.victim, HasTokenizer)):
+                raise
+            corpus = settings.domain.decoded(settings.victim.own_tokenizer())
         return replace(settings.victim.split(corpus, settings.seed), key=key)
 
     split = settings.goal.prepare(workspace.cache.keep("split", key, divide), settings, workspace)
