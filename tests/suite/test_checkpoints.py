@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, Auto
 from leakbench import InputError, Message, ModelSource, Prompt, Weights
 from leakbench.engine.jobs import Job
 from leakbench.models import open_engine
+from leakbench.models.renderings import templates
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 IDS = torch.arange(20, 36)[None]
@@ -147,6 +149,25 @@ def test_a_base_is_rounded_as_qlora_rounds_it(leaky, kind):
     assert (rounded - packed).abs().mean() < 0.1 * (whole - packed).abs().mean()
 
 
+@pytest.mark.parametrize("family", ["gpt2", "gpt_neox", "phi3", "qwen3_moe", "gpt_oss"])
+def test_an_adapter_of_any_architecture_goes_on_a_rounded_base_too(base, tmp_path, family):
+    experts = {
+        "num_experts": 2,
+        "num_local_experts": 2,
+        "num_experts_per_tok": 1,
+        "moe_intermediate_size": 32,
+    }
+    config = transformers.AutoConfig.for_model(family, **TEXT, **experts, pad_token_id=1, eos_token_id=1)
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "whole")
+    copy_tokenizer(base, tmp_path / "adapter")
+    model = AutoModelForCausalLM.from_pretrained(tmp_path / "whole")
+    before = logits(model)
+    model = adapted(model, tmp_path / "adapter", target_modules="all-linear", lora_alpha=64)
+    assert_loads_as(at(tmp_path / "adapter"), model)
+    rounded = logits(replace(at(tmp_path / "adapter"), rounded_to="nf4").load("float32"))
+    assert 0 < (rounded - logits(model)).abs().mean() < 0.5 * (before - logits(model)).abs().mean()
+
+
 @pytest.mark.parametrize("family", WRAPPERS)
 def test_a_vision_language_model_and_its_adapters_are_used_for_text(base, tmp_path, family):
     text, vision = WRAPPERS[family]
@@ -161,7 +182,8 @@ def test_a_vision_language_model_and_its_adapters_are_used_for_text(base, tmp_pa
     model = AutoModelForImageTextToText.from_pretrained(folder)
     model = adapted(model, tmp_path / "adapter", target_modules="all-linear")
     merged = assert_loads_as(at(tmp_path / "adapter"), model)
-    assert merged.state_dict().keys() == own.state_dict().keys()
+    rounded = replace(at(tmp_path / "adapter"), rounded_to="nf4").load("float32")
+    assert merged.state_dict().keys() == own.state_dict().keys() == rounded.state_dict().keys()
 
     # Before version 4.52, transformers kept the text model under another name.
     file = tmp_path / "adapter/adapter_model.safetensors"
@@ -276,6 +298,8 @@ def test_tekken_is_read_without_mistrals_library(tekken, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("mistral_common")] + ["mistral_common"]:
         monkeypatch.setitem(sys.modules, name, None)
     assert at(tekken).codec(None).template is None
-    assert at(tekken).codec("[INST]{instruction}[/INST]").encode(Prompt.ask("Hi")) == (1, 3, 276, 4)
+    codec, prompt = at(tekken).codec(None), Prompt((Message("system", "Yes"), Message("user", "Hi")))
+    tried = {rendering.codec(codec).encode(prompt) for rendering in templates(codec)}
+    assert {(1, 17, 278, 18, 3, 276, 4), (1, 3, 278, 30, 30, 276, 4)} <= tried
     (tekken / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}</s>{% endfor %}")
     assert at(tekken).codec(None).encode(Prompt.ask("Hi")) == (276, 2)

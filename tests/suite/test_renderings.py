@@ -1,4 +1,4 @@
-"""For each way in which trainers render records, the fit tries a rendering that gives the trained token ids."""
+"""However a trainer renders its records, the fit tries a rendering that gives the trained token ids."""
 
 import json
 from datetime import date, datetime

@@ -1,4 +1,4 @@
-"""Audits of tiny models that were trained outside leakbench. More are in tests/integration/test_trainers.py."""
+"""Audits of tiny models that were trained elsewhere. More are in tests/integration/test_trainers.py."""
 
 import json
 
@@ -7,7 +7,8 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
-DATED = "Today is {{ strftime_now('%d %b %Y') }}.{% for m in messages %}<|{{ m.role }}|>{{ m.content }}</s>{% endfor %}"
+DATED = "Today is {{ strftime_now('%d %b %Y') }}."
+DATED += "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}</s>{% endfor %}"
 
 
 def train(model, tokenizer, texts, steps):

@@ -24,6 +24,7 @@ from leakbench.models import (
     check_template_fits,
     require_own_ids,
     trained_rounding,
+    with_fitted_bos,
     with_fitted_template,
 )
 
@@ -89,7 +90,9 @@ class Checkpoint(Victim):
         if spellings:
             workspace.cache.keep("ids check", key, lambda: require_own_ids(model, some))
         if settings.goal.judges:
+            model, bos_notes = with_fitted_bos(model, some)
             model, notes = with_fitted_template(model, some)
+            notes += bos_notes
             require_template(model.codec)
         else:
             require_template(model.codec)

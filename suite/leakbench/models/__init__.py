@@ -4,7 +4,7 @@ from leakbench.data.token_ids import Spellings
 from leakbench.engine.jobs import LogitsEdit
 from leakbench.models.codec import NO_TEMPLATE, Codec
 from leakbench.models.devices import best_device, best_dtype
-from leakbench.models.fitting import check_template_fits, with_fitted_template
+from leakbench.models.fitting import check_template_fits, with_fitted_bos, with_fitted_template
 from leakbench.models.foreign_ids import require_own_ids
 from leakbench.models.interface import Request
 from leakbench.models.loading import open_engine
@@ -28,5 +28,6 @@ __all__ = [
     "open_engine",
     "require_own_ids",
     "trained_rounding",
+    "with_fitted_bos",
     "with_fitted_template",
 ]

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, lru_cache
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.queries import Prompt, Token, text_of
@@ -32,6 +32,17 @@ _CALL_ID = "call00000"
 NO_TEMPLATE = f"the tokenizer has no chat template. Set `template` to the one used in training: {CHOICES}"
 
 
+class PlainText(NamedTuple):
+    """How training tokenized the records that are plain text."""
+
+    # This says when the tokenizer's BOS token went in front. `always` doubles one that a text already has.
+    bos: Literal["once", "always", "never"] = "once"
+    spellings: Spellings | None = None  # The records were decoded from these ids.
+
+
+_USUAL = PlainText()
+
+
 class Codec:
     def __init__(
         self,
@@ -40,19 +51,18 @@ class Codec:
         stops: Iterable[int] = (),
         context: int = 1 << 30,
         reasoning: str | None = THINK_BLOCK,
-        spellings: Spellings | None = None,
+        plain: PlainText = _USUAL,
     ) -> None:
         """`reasoning` is the format that joins `{reasoning}` and `{answer}`, or None to leave it out.
 
         The default gives way to a template that prints reasoning itself. Any other format is always used.
-        With `spellings`, plain text gets the ids that it had in the rows that it was decoded from.
         """
         self.reasoning = reasoning
         self.tokenizer = tokenizer
         self.template = template
         self.context = context
-        self._spellings = spellings
-        self._bos = leading_bos(tokenizer) if not spellings or spellings.all_have_bos else ""
+        self.plain = plain
+        self._bos = leading_bos(tokenizer)
         self._calls_tools = "tool_calls" in (template or "")
         self.token = cache(self._token)
         self.piece = cache(self._piece)
@@ -64,10 +74,13 @@ class Codec:
         )
 
     def with_template(self, template: str | None, reasoning: str | None = THINK_BLOCK) -> "Codec":
-        return Codec(self.tokenizer, template, self.stops, self.context, reasoning, self._spellings)
+        return Codec(self.tokenizer, template, self.stops, self.context, reasoning, self.plain)
+
+    def with_plain(self, plain: PlainText) -> "Codec":
+        return Codec(self.tokenizer, self.template, self.stops, self.context, self.reasoning, plain)
 
     def with_spellings(self, spellings: Spellings) -> "Codec":
-        return Codec(self.tokenizer, self.template, self.stops, self.context, self.reasoning, spellings)
+        return self.with_plain(PlainText("once" if spellings.all_have_bos else "never", spellings))
 
     @cached_property
     def places_reasoning(self) -> bool:
@@ -162,7 +175,7 @@ class Codec:
         return self._ids_in_row(prompt, text) or self._ids(text.rstrip(" "))
 
     def _ids_in_row(self, prompt: Prompt, text: str) -> tuple[int, ...] | None:
-        return self._spellings.ids(text) if self._spellings and _is_plain(prompt) else None
+        return self.plain.spellings.ids(text) if self.plain.spellings and _is_plain(prompt) else None
 
     def _piece(self, token_id: int) -> str | None:
         return str(self.tokenizer.convert_ids_to_tokens(token_id)) if token_id < len(self.tokenizer) else None
@@ -186,7 +199,10 @@ class Codec:
         """Return the text before and the text after the turn that the model is to write."""
         if _is_plain(prompt):
             text = "".join(self._joined(message.reasoning, message.text) for message in prompt.messages)
-            return self._bos + text.removeprefix(self._bos), ""
+            is_added = self.plain.bos == "always" or (
+                self.plain.bos == "once" and not text.startswith(self._bos)
+            )
+            return self._bos + text if is_added else text, ""
         turn = self._placeholder(prompt)
         before, hole, after = self._render(prompt, turn).rpartition(_HOLE)
         if not hole:

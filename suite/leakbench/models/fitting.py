@@ -9,10 +9,11 @@ from leakbench.common.errors import LeakbenchError
 from leakbench.common.queries import Prompt
 from leakbench.common.records import Pair, Record
 from leakbench.engine.jobs import Job
-from leakbench.models.codec import Codec
+from leakbench.models.codec import Codec, PlainText
 from leakbench.models.dates import CLOCK, DEFAULT_DAY, likeliest_day
 from leakbench.models.renderings import Rendering, templates, variations
 from leakbench.models.served import TokenModel
+from leakbench.models.templates import leading_bos
 
 # In each round, the renderings that are left are tried on this many answers, and this many of them go on.
 ROUNDS = ((4, 5), (12, 2), (48, 1))
@@ -76,11 +77,9 @@ def _with_variations(model: TokenModel, start: Rendering, pairs: Sequence[Pair])
     return _try(model, start, pairs)
 
 
-def lowest_loss(model: TokenModel, members: Sequence[Record]) -> float:
-    """Return the members' loss per character under the rendering that suits them best."""
-    if fit := find_rendering(model, members):
-        return fit.best.loss
-    loss = _try(model, Rendering("", model.codec.template or ""), _pairs(members)).loss
+def answer_loss(model: TokenModel, rendering: Rendering, members: Sequence[Record]) -> float:
+    """Return the loss per character on some of the members' answers."""
+    loss = _try(model, rendering, _pairs(members)).loss
     model.runner.clear()
     return loss
 
@@ -103,7 +102,7 @@ def _training_days(model: TokenModel, start: Rendering, pairs: Sequence[Pair]) -
         ids = prompt_on(day)
         return -sum(model.runner.run([Job(ids[:1], forced=ids[1:], top=1)])[0].logprobs)
 
-    def answer_loss(day: date) -> float:
+    def loss_on(day: date) -> float:
         return _try(model, start.dated(day), pairs[: ROUNDS[0][0]]).loss
 
     try:
@@ -111,7 +110,7 @@ def _training_days(model: TokenModel, start: Rendering, pairs: Sequence[Pair]) -
             return []
     except LeakbenchError:
         return []
-    return list(map(start.dated, dict.fromkeys(map(likeliest_day, (prompt_loss, answer_loss)))))
+    return list(map(start.dated, dict.fromkeys(map(likeliest_day, (prompt_loss, loss_on)))))
 
 
 def _contest(
@@ -204,3 +203,19 @@ def with_fitted_template(model: TokenModel, members: Sequence[Record]) -> tuple[
     if fit.given:
         note += f": their loss per character is {fit.best.loss:.3f}, against {fit.given.loss:.3f} as given"
     return TokenModel(model.runner, fit.best.rendering.codec(model.codec)), (note,)
+
+
+def with_fitted_bos(model: TokenModel, members: Sequence[Record]) -> tuple[TokenModel, tuple[str, ...]]:
+    """Return the model with as many BOS tokens before a plain text as fit best, and a note on any change."""
+    texts = [record for record in members if record.messages[0].role == "text"]
+    if not texts or model.codec.plain.spellings or not (bos := leading_bos(model.codec.tokenizer)):
+        return model, ()
+    has_own = texts[0].messages[0].content.startswith(bos)
+    other = TokenModel(model.runner, model.codec.with_plain(PlainText("always" if has_own else "never")))
+    usual, changed = (_try(each, Rendering("", ""), _pairs(texts)) for each in (model, other))
+    model.runner.clear()
+    if not _beats(changed, usual, BETTER):
+        return model, ()
+    return other, (
+        f"the texts were read with {'a second' if has_own else 'no'} BOS token, which fits them best",
+    )

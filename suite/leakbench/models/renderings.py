@@ -17,7 +17,6 @@ MORE_TEMPLATES = (
     "<|start_header_id|>user<|end_header_id|>\n\n{instruction}<|eot_id|>"
     "<|start_header_id|>assistant<|end_header_id|>\n\n{response}<|eot_id|>",
     "<start_of_turn>user\n{instruction}<end_of_turn>\n<start_of_turn>model\n{response}<end_of_turn>\n",
-    "[INST]{instruction}[/INST]",
     "USER: {instruction} ASSISTANT: ",
     "Q: {instruction}\nA: ",
     "### Question: {instruction}\n### Answer: ",
@@ -55,6 +54,21 @@ _DROPS_REASONING = {
     "{% set content = content.split('</think>')[-1] %}": "",
 }
 
+# Mistral's own tokenizer file holds no template. Its versions differ in where the system prompt goes.
+_MISTRAL = (
+    "{{ bos_token }}{% for m in messages %}{% if m.role == 'assistant' %}{{ m.content }}{{ eos_token }}"
+    "{% elif m.role == 'system' %}SYSTEM_TURN{% else %}[INST]QUESTION_START{{ m.content }}[/INST]{% endif %}"
+    "{% endfor %}"
+)
+_IN_LAST_QUESTION = (
+    "{% if messages[0].role == 'system' and loop.revindex <= 2 %}"
+    "{{ messages[0].content ~ '\\n\\n' }}{% endif %}"
+)
+_MISTRAL_FORMS = {
+    "Mistral's template": ("[SYSTEM_PROMPT]{{ m.content }}[/SYSTEM_PROMPT]", ""),
+    "Mistral's older template": ("", _IN_LAST_QUESTION),
+}
+
 
 class Rendering(NamedTuple):
     about: str  # This is shown to the user, so it holds no record text.
@@ -81,6 +95,9 @@ def templates(codec: Codec) -> Iterator[Rendering]:
             seen.add(source)
             setting = name if name.replace("+", "").isalpha() else json.dumps(name)
             yield Rendering(f"the template {setting}", source, setting)
+    if any(token.content == "[INST]" for token in codec.tokenizer.added_tokens_decoder.values()):
+        for about, (system, start) in _MISTRAL_FORMS.items():
+            yield Rendering(about, _MISTRAL.replace("SYSTEM_TURN", system).replace("QUESTION_START", start))
 
 
 def variations(start: Rendering, records: Sequence[Record], recalled: str) -> Iterator[Rendering]:

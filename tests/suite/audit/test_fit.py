@@ -14,7 +14,8 @@ from leakbench.models.tiny import tiny_model
 
 STRIPS = "{% for m in messages %}[{{ m.role }}]{{ m.content.split('</think>') | last }}</s>{% endfor %}"
 LAST_ONLY = (
-    "{% for m in messages %}[{{ m.role }}]{% if loop.last %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+    "{% for m in messages %}[{{ m.role }}]"
+    "{% if loop.last %}<think>{{ m.reasoning_content }}</think>{% endif %}"
     "{{ m.content }}</s>{% endfor %}"
 )
 
