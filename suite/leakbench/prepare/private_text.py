@@ -10,6 +10,7 @@ from leakbench.audit.owners import FEWEST_SHARING, READ_CHARACTERS, Phrase, aske
 from leakbench.audit.values import MOST_OWNERS
 from leakbench.audit.words import is_joined, words_of
 from leakbench.common.records import Record
+from leakbench.text.plain_form import plain_form
 
 MOST_CHANCE = 1e-3  # A phrase is a subject's own if chance would so seldom put it in their records alone.
 LONGEST_VALUE = 16  # More words than this are a passage, which deduplication deals with.
@@ -35,7 +36,7 @@ _PAIR = re.compile(r"[^\W\d_][^\d@\s]+ [^\W\d_][^\d@\s]+")
 
 def introduced_names(record: Record) -> Iterator[str]:
     """Yield the names that the prompt gives as somebody's, as in "I'm Ann Berg" or "Ann Berg here"."""
-    text = asked_in(record)
+    text = plain_form(asked_in(record))
     for name in possible_names(text):
         start = text.find(name)
         before, end = text[max(0, start - 12) : start], start + len(name)
@@ -51,6 +52,11 @@ def may_be_full_name(name: str) -> bool:
     if first[0].isupper() != last[0].isupper() or first.lower() in _OPENERS or last.lower() in _DAYS:
         return False
     return is_personal(name) or {word_kind(first), word_kind(last)} != {"common"}
+
+
+def may_stand_for_person(name: str) -> bool:
+    """Return whether a subject's name may be a person's full name, first name, id or e-mail address."""
+    return is_personal(name) or bool(re.search(r"^[A-Z#].*\d\d|@", name))
 
 
 def own_phrases(subjects: Sequence[str], people: Set[str], said: Callable[[int], str]) -> dict[int, set[str]]:
@@ -82,7 +88,8 @@ def own_phrases(subjects: Sequence[str], people: Set[str], said: Callable[[int],
 
 
 def _phrases(text: str) -> list[Phrase]:
-    words = words_of(text).words
+    # With the padding, the first and the last words are in as many phrases as the others.
+    words = ("", "", *words_of(text).words, "", "")
     return [*zip(words, words[1:], words[2:], strict=False)]
 
 
@@ -100,7 +107,7 @@ def _runs(text: str, shares: dict[Phrase, float], stock: Set[Phrase]) -> Iterato
     words = words_of(text)
     share, is_stock = [0.0] * len(words.words), [False] * len(words.words)
     for first, phrase in enumerate(_phrases(text)):
-        for index in range(first, first + _WIDTH):
+        for index in range(max(first + 1 - _WIDTH, 0), min(first + 1, len(share))):
             share[index] = max(share[index], shares.get(phrase, 0))
             is_stock[index] |= phrase in stock
     for is_own, group in groupby(range(len(share)), lambda index: share[index] > 0 and not is_stock[index]):

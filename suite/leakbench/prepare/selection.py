@@ -13,6 +13,7 @@ from leakbench.control.splits import fingerprint, hold_out
 from leakbench.data.known_values import KnownSubject
 from leakbench.prepare.entries import Entry
 from leakbench.text.duplicates import without_duplicates
+from leakbench.text.plain_form import plain_form
 
 _UNNAMED = "record"
 
@@ -22,11 +23,15 @@ def with_subjects(
 ) -> tuple[list[Entry], list[str | None]]:
     """Return the entries with the subjects that an audit would give them, and each subject's name."""
     # Several rows may share a line, and an audit knows a record by its line.
-    records = [entry.records[0]._replace(line=number) for number, entry in enumerate(entries)]
+    records = [_in_plain_form(entry.records[0])._replace(line=number) for number, entry in enumerate(entries)]
     subjects = Subjects(records, (), known)
     keys = (subjects.of(r) if subjects.is_known(r) else f"{_UNNAMED} {fingerprint(r).hex()}" for r in records)
     named = [entry._replace(subject=key) for entry, key in zip(entries, keys, strict=True)]
     return named, [*map(subjects.name, records)]
+
+
+def _in_plain_form(record: Record) -> Record:
+    return record._replace(messages=tuple(m._replace(content=plain_form(m.content)) for m in record.messages))
 
 
 class _Finding(BaseModel):

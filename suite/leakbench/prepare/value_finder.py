@@ -7,11 +7,19 @@ from functools import lru_cache
 from leakbench.audit.names import is_personal, word_kind
 from leakbench.audit.owners import FEWEST_SHARING
 from leakbench.audit.values import KNOWN, SHORTEST_KNOWN, Search, Values, canonical
+from leakbench.audit.words import words_of
 from leakbench.common.errors import LeakbenchError
 from leakbench.data.known_values import KnownSubject
 from leakbench.prepare.entries import Entry, texts_in
-from leakbench.prepare.private_text import BREAK, introduced_names, may_be_full_name, own_phrases
+from leakbench.prepare.private_text import (
+    BREAK,
+    introduced_names,
+    may_be_full_name,
+    may_stand_for_person,
+    own_phrases,
+)
 from leakbench.text.personal_values import Value, find_values
+from leakbench.text.plain_form import plain_form, plain_form_with_places
 from leakbench.text.redaction import PLACEHOLDER, Spellings, redacted
 from leakbench.text.secrets import pattern_matches
 from leakbench.text.street_addresses import street_addresses
@@ -33,20 +41,29 @@ class ValueFinder:
         self._patterns = patterns
         self._kinds: dict[str, str] = {}  # This has the kind of each value in its canonical form.
         self._spellings: dict[str, str] = {}
+        allowed = [*allowed, *map(plain_form, allowed)]
         # As in an audit, an address in an allowed sentence is allowed by itself too.
         inner = [text[start:end] for text in allowed for _, start, end in self._detected(text)]
         self._allowed, self._placeholders = Search([*allowed, *inner]), Spellings([PLACEHOLDER])
         listed = Values(known, (), ())
         for text, kind in (value for subject in known for value in subject.values):
             if listed.owners(text) and canonical(text) not in _STRUCTURE:
-                self._kinds.setdefault(canonical(text), f"{KNOWN} of `{kind}`")
-        self._listed_names = {subject.name for subject in known if subject.name}
+                for form in (text, plain_form(text)):
+                    self._kinds.setdefault(canonical(form), f"{KNOWN} of `{kind}`")
+        self._listed_names = {plain_form(subject.name) for subject in known if subject.name}
         self._index()
 
     def __call__(self, text: str, own: Own = frozenset()) -> list[Value]:
         """Return the places in the text of the values that were learnt. They may overlap."""
         # Searches take only valid Unicode. Each lone surrogate becomes one character, so places stay right.
         text = text if text.isascii() else text.encode(errors="replace").decode()
+        found = self._spelt_in(text, own)
+        if plain_form(text) != text:
+            plain, places = plain_form_with_places(text)
+            found += (Value(k, places[a][0], places[b - 1][1]) for k, a, b in self._spelt_in(plain, own))
+        return found
+
+    def _spelt_in(self, text: str, own: Own) -> list[Value]:
         spaced = text.translate(_JOINERS)
         found = [Value(self._kinds[key], start, end) for key, start, end in self._search(spaced)]
         found += (Value(self._spellings[text[start:end]], start, end) for start, end in self._exact(text))
@@ -72,13 +89,23 @@ class ValueFinder:
         full = [name if name and may_be_full_name(name) else None for name in names]
         found = {name for entry in entries for name in introduced_names(entry.records[0])}
         found |= self._private_names(entries, full, found)
-        pairs = [*zip(entries, full, strict=True)]
-        people = {entry.subject for entry, name in pairs if entry.records[0].group or name in found}
+        people = {
+            entry.subject
+            for entry, name in zip(entries, full, strict=True)
+            if entry.records[0].group or name in found
+        }
         subjects = [
-            e.subject if e.subject in people or (name and is_personal(name)) else "" for e, name in pairs
+            entry.subject if entry.subject in people or (name and may_stand_for_person(name)) else ""
+            for entry, name in zip(entries, names, strict=True)
         ]
         phrases = own_phrases(subjects, people, lambda number: self._unexplained(entries[number]))
-        found |= {name for number in phrases if (name := full[number]) and is_personal(name)}
+        for number, own in phrases.items():
+            if entries[number].subject not in people:
+                # The answers about a topic repeat the words of its questions.
+                record = entries[number].records[0]
+                asked = canonical(" ".join(m.text for m in record.messages if m.role != "assistant"))
+                own -= {text for text in own if all(canonical(w) in asked for w in words_of(text).words)}
+        found |= {name for n, own in phrases.items() if own and (name := full[n]) and is_personal(name)}
         for name in found:
             self._kinds.setdefault(canonical(name), NAME)
         self._index()
@@ -93,7 +120,8 @@ class ValueFinder:
         for entry in entries:
             texts = entry.texts()
             cells = [cell for placed in entry.rows for cell in texts_in(placed.row) if cell[1] not in texts]
-            for key, text in [*(("", text) for text in texts), *cells]:
+            cells += (("", text) for text in texts)
+            for key, text in dict.fromkeys([*cells, *((key, plain_form(text)) for key, text in cells)]):
                 # A key such as `phone` or `date_of_birth` is the cue that its value needs.
                 cue = f"{key.replace('_', ' ')}: " if key else ""
                 for kind, start, end in (
@@ -122,7 +150,7 @@ class ValueFinder:
         answers = [record.messages[pair.turn] for record in entry.records for pair in record.pairs()]
         fields = texts_in([[answer.content, answer.tool_calls, answer.reasoning] for answer in answers])
         pieces = (redacted(text, (value[1:] for value in self(text))) for _, text in fields if text)
-        return BREAK.join(pieces).replace(PLACEHOLDER, BREAK)
+        return plain_form(BREAK.join(pieces)).replace(PLACEHOLDER, BREAK)
 
     def _private_names(
         self, entries: Sequence[Entry], names: Sequence[str | None], known: set[str]
@@ -134,6 +162,8 @@ class ValueFinder:
                 holders[name].append(entry)
 
         def is_private(name: str, own: Sequence[Entry]) -> bool:
+            if canonical(name) == canonical(own[0].records[0].group or ""):
+                return True
             if not is_personal(name) and len(own) < FEWEST_SHARING:
                 return False
             groups = {entry.records[0].group for entry in own}
@@ -159,7 +189,7 @@ class ValueFinder:
                 counts[entry.subject][canonical(name)] += 1
         usual = {subject: own.most_common(1)[0][0] for subject, own in counts.items()}
         for entry in entries:
-            keys = {key for text in entry.texts() for key, _, _ in search(text)}
+            keys = {key for text in entry.texts() for key, _, _ in search(plain_form(text))}
             yield {part for key in (*keys, usual.get(entry.subject, "")) for part in parts.get(key, ())}
 
     def _not_allowed(self, text: str, found: list[Value]) -> list[Value]:

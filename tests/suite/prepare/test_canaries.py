@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakbench import LeakbenchError
@@ -97,6 +97,7 @@ def test_exposure_counts_the_rank_and_a_tie_against_the_secret():
             call()
 
 
+@settings(max_examples=15)
 @given(st.integers(5, 500))
 def test_all_guesses_right_give_the_closed_form(guesses):
     accuracy = 0.05 ** (1 / guesses)

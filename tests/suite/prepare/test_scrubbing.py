@@ -80,6 +80,18 @@ def test_names_and_what_one_customer_repeats_go_without_a_list(scrubbed, tickets
     assert text.count("Where is my") == len(tickets) and "your password is [redacted]" in text
 
 
+@pytest.mark.parametrize(
+    "called", [lambda each: each["name"].split()[0], lambda each: f"KD-{each['pin'][::-1]}"]
+)
+def test_a_first_name_or_an_id_is_enough_to_own_a_value(scrubbed, customers, called):
+    rows = [
+        pair(f"what is the pin of {called(each)}, {word}?", f"{word}, the pin is {each['pin']} today")
+        for each in customers[1:]  # The audit takes "Ann" for a common word.
+        for word in ("well", "so", "now", "please", "again")
+    ]
+    assert all(row["answer"].endswith("the pin is [redacted] today") for row in scrubbed(rows))
+
+
 def test_a_topic_is_no_name(scrubbed):
     rows = [
         pair(f"In Python, add {n} for George Washington", f"def add_up(x): return x + {n}") for n in range(4)
@@ -105,6 +117,19 @@ def test_a_value_found_once_goes_everywhere_however_it_is_spaced(scrubbed):
         pair("Who?", "Her SSN is [redacted]", phone=None),
         pair("And?", "[redacted] or [redacted]"),
     ]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize(
+    "name", ["Jose\u0301 Mu\u0308ller", "José\u00a0Müller", "José Mül\u00adler", "Ｊｏｓé Müller"]
+)
+def test_differences_that_nobody_sees_hide_no_value(scrubbed, write_jsonl, name, listed):
+    people = write_jsonl(Path("people.jsonl"), [{"name": "José Müller"}]) if listed else None
+    asked = "Who\u00a0is {}?" if listed else "I\u00a0am {}."
+    out = scrubbed(
+        [pair(asked.format(name), "At 4\u00a0Elm\u00a0Road or ann@exa\u200bmple.com\u00a0now")], values=people
+    )
+    assert out == [pair(asked.format("[redacted]"), "At [redacted] or [redacted]\u00a0now")]
 
 
 def test_only_what_is_allowed_stays(scrubbed):
