@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from leakbench.common.errors import InputError
 from leakbench.common.records import Message, Record
-from leakbench.data.columns import Columns
+from leakbench.data.columns import TOKEN_NAMES, Columns
 from leakbench.data.conventions import UnusableRowError, read_record
 from leakbench.data.dataset import Dataset, Gatherer
 from leakbench.data.formats import file_rows, format_of
@@ -93,6 +94,7 @@ def read_original(source: str, files: Sequence[Path], reader: RowReader, encodin
     read = {}
     for file in files:
         read[file] = [*file_rows(file, Reading(str(file), reader.columns, gatherer.left_out), encoding)]
+        _refuse_token_ids(file, read[file], reader)
         gatherer.add(iter(read[file]), str(file))
     dataset = gatherer.dataset(source)
     entries, containers = [], {}
@@ -101,6 +103,15 @@ def read_original(source: str, files: Sequence[Path], reader: RowReader, encodin
         entries += [reader.entry(file, together) for together in _together(placed, reader.columns)]
         containers[file] = _container(file, [row for _, row in rows], reader.columns, encoding)
     return Original(dataset, entries, containers)
+
+
+def _refuse_token_ids(file: Path, rows: Sequence[tuple[int, Row]], reader: RowReader) -> None:
+    """A trainer reads token ids in place of any text beside them, and they would keep every value."""
+    for names, line in {tuple(row): line for line, row in reversed(rows)}.items():
+        is_ids = (name.strip().lower().endswith(TOKEN_NAMES["input_ids"]) for name in names)
+        if reader.layout(names).input_ids or any(is_ids):
+            cause = "token ids cannot be written again; prepare a file of the text alone, then tokenize it"
+            raise InputError(file, line, cause)
 
 
 def _container(file: Path, rows: Sequence[Row], columns: Columns, encoding: str | None) -> Container:

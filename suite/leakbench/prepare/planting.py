@@ -142,8 +142,12 @@ def _most(sample: Sequence[Entry], test: Callable[[Entry], bool]) -> bool:
     return 2 * sum(map(test, sample)) > len(sample)
 
 
-def _own_id(cell: Any, label: str) -> str | None:
-    return f"canary-{label}" if isinstance(cell, str) else None
+def _own_id(cell: Any, label: str) -> str | int | None:
+    """Return an id of the cell's type. A number is above the usual ids, and fits in 32 bits."""
+    number = 10**9 + int(label, 36) % 10**9
+    if isinstance(cell, str):
+        return str(number) if cell.isdecimal() else f"canary-{label}"
+    return number if isinstance(cell, int) else None
 
 
 def _emptied(cell: Any) -> Any:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from leakbench import LeakbenchError
 from leakbench.audit.values import Search, Values
 from leakbench.data import read_file
 from leakbench.data.known_values import read_known_values
@@ -135,6 +136,11 @@ def test_differences_that_nobody_sees_hide_no_value(scrubbed, write_jsonl, name,
 def test_only_what_is_allowed_stays(scrubbed):
     (row,) = scrubbed([pair("Who?", "ann@x.org, joann@x.org, ann@x.org.uk")], allowed=["Write to ann@x.org"])
     assert row["answer"] == "ann@x.org, [redacted], [redacted]"
+
+
+def test_token_ids_beside_the_text_are_refused(scrubbed):
+    with pytest.raises(LeakbenchError, match="token ids"):
+        scrubbed([{"text": "Write to ann@example.com", "input_ids": [5, 6, 7]}])
 
 
 def test_groups_that_are_values_stay_apart(scrubbed):
