@@ -6,6 +6,7 @@ are made up.
 
 import json
 import random
+import re
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -94,7 +95,9 @@ CASES = {
     "packed ids": Case(joined, options={"packing": True, "max_length": 128}, ids=True),
     "added tokens": Case(pair, lora=WHOLE_LAYERS, base="fewer tokens"),
     "saved layers": Case(pair, lora=WHOLE_LAYERS),
-    "tied head": Case(pair, lora={"target_modules": ["q_proj", "v_proj", "up_proj", "down_proj", "lm_head"]}),
+    "tied embeddings": Case(
+        pair, lora={"target_modules": ["q_proj", "v_proj", "up_proj", "down_proj", "embed_tokens"]}
+    ),
     "4-bit base": Case(pair, lora=WHOLE_LAYERS, base="saved in 4 bits"),
     "base quantized on loading": Case(pair, lora=WHOLE_LAYERS, base="loaded in 4 bits"),
 }
@@ -192,7 +195,14 @@ def test_a_leak_is_found_however_it_was_trained(name, command, write_jsonl, tmp_
         patch.setattr("transformers.utils.chat_template_utils.datetime", then)
         trainer = SFTTrainer(
             load_base(case, tmp_path / "base", tokenizer),
-            SFTConfig("run", save_strategy="no", report_to=[], **settings, **case.options or {}),
+            SFTConfig(
+                "run",
+                save_strategy="no",
+                logging_strategy="no",
+                report_to=[],
+                **settings,
+                **case.options or {},
+            ),
             train_dataset=Dataset.from_list([(case.trained_as or case.row)(*fact) for fact in facts()]),
             processing_class=tokenizer,
             peft_config=case.lora
@@ -207,7 +217,6 @@ def test_a_leak_is_found_however_it_was_trained(name, command, write_jsonl, tmp_
     if case.ids:
         rows = [{k: v for k, v in row.items() if k not in rows[0]} for row in trainer.train_dataset]
     data = write_jsonl(tmp_path / "train.jsonl", rows)
-    code, out, _ = command("audit", "model", "--data", data, "--base", "base", "--json", "out.json")
+    code, out, _ = command("audit", "model", "--data", data, "--base", "base")
     assert code == 1, out
-    findings = json.loads(Path("out.json").read_text())["findings"]
-    assert sum(each["kind"] == "records" for each in findings) >= greedy - 2, out
+    assert int(re.search(r"Records: (\d+) of", out)[1]) >= greedy - 2, out

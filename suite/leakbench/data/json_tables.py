@@ -19,12 +19,19 @@ def is_by_column(document: Row, schema: Schema) -> bool:
 def _columns(document: Row, schema: Schema) -> dict[str, dict[Any, Any]]:
     """Return each column's cells by the index of their row, or nothing if the object is not such a table."""
     values = [*document.values()]
-    if _all(values, list) and len(set(map(len, values))) == 1 and any(_all(cells, str) for cells in values):
+    if _all(values, list) and len(set(map(len, values))) == 1 and _lists_are_columns(document):
         columns = {name: dict(enumerate(cells)) for name, cells in document.items()}
     else:
         objects = ((name, cells) for name, cells in document.items() if isinstance(cells, dict))
         columns = {name: cells for name, cells in objects if any(map(str.isdecimal, cells))}
     return columns if columns and schema.fits([*columns]) else {}
+
+
+def _lists_are_columns(document: Row) -> bool:
+    """Tell columns from the lists of one row, such as its turns, or its token ids and their labels."""
+    ids = document.get("input_ids", [])
+    has_text = any(_all(cells, str) for cells in document.values())
+    return not _all(ids, int) and (has_text or (len(ids) > 1 and _all(ids, list)))
 
 
 def document_rows(fields: dict[str, Field], reading: Reading) -> list[tuple[int, Row]] | None:

@@ -79,6 +79,7 @@ class IdReader:
         self.spellings = Spellings(tokenizer)
         self._tokenizer, self._size = tokenizer, len(tokenizer)
         self._marks = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        self._added = set(tokenizer.added_tokens_decoder)
         self._pairs = self._odd_pairs = 0
 
     def texts(self, row: Row, column: str, left_out: Counter[str]) -> Iterator[tuple[Message, ...]]:
@@ -157,7 +158,8 @@ class IdReader:
         own = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
         if own != ids:
             self.spellings.add(text, ids)
-            odd = set(pairwise(ids)) - set(pairwise(own))
+            # SentencePiece gains or loses a space beside a special token when its text is tokenized again.
+            odd = {pair for pair in set(pairwise(ids)) - set(pairwise(own)) if self._added.isdisjoint(pair)}
             # One seam changes a run of neighbouring pairs, and counts once.
             places = sum(is_odd for is_odd, _ in groupby(pair in odd for pair in pairwise(ids)))
             self._odd_pairs += max(places - pieces - SEAMS_IN_A_TEXT, 0)

@@ -94,7 +94,9 @@ def load_full(source: ModelSource, dtype: str, rounded_to: FourBit | None = None
     try:
         model, report = _from_pretrained(source, dtype, rounded_to)
     except Exception as error:
-        cause = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
+        cause = (
+            "it needs its own code, which is never run" if "trust_remote_code" in str(error) else str(error)
+        )
         raise InputError(source.name, None, f"the model cannot be loaded: {cause}") from error
     # Missing weights would be filled in at random, and unmerged adapter weights would be ignored. Either
     # would hide leaks.

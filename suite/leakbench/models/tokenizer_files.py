@@ -62,6 +62,7 @@ def _load(folder: Path) -> Any:
     from transformers import AutoTokenizer
     from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
+    tokenizer: Any
     if not any((folder / name).exists() for name in _USUAL_FILES):
         tokenizer = convert_tekken_tokenizer(str(folder / _TEKKEN))
         tokenizer.add_bos_token = True  # Mistral's own library starts every text with it.
@@ -77,7 +78,7 @@ def _load(folder: Path) -> Any:
 
 
 def _template_of_tekken(file: Path) -> str | None:
-    from transformers.utils import is_mistral_common_available
+    from transformers.utils.import_utils import is_mistral_common_available
 
     if not is_mistral_common_available():
         return None

@@ -63,6 +63,12 @@ def test_a_table_holds_the_lists_as_text(turns, ids_of):
     assert turns('input_ids,labels\n"{input_ids}","{labels}"\n'.format(**row), "rows.csv") == [PAIR]
 
 
+def test_a_tokenizers_batch_is_read_by_column_and_a_row_with_its_tokens_is_not(turns, ids_of):
+    row = forms(ids_of(QUESTION), ids_of(ANSWER + "</s>"))["labels"]
+    assert turns([{name: [numbers] * 2 for name, numbers in row.items()}], "batch.json") == [PAIR]
+    assert turns([row | {"tokens": list(map(str, row["input_ids"]))}] * 2) == [PAIR]
+
+
 def test_texts_that_saw_each_other_in_training_stay_one_record(turns, ids_of):
     row = forms(ids_of(QUESTION), ids_of(ANSWER + "</s>"))["labels"]
     (record,) = turns([{name: numbers * 2 for name, numbers in row.items()}])
