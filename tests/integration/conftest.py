@@ -42,6 +42,20 @@ VLLM_ON_CPU = {
     "TORCHDYNAMO_DISABLE": "1",
 }
 STARTUP_SECONDS = 600
+LOOPBACK = ("--host", "127.0.0.1", "--port", "{port}")
+# This is `CHAT` as Ollama takes it, with a penalty that its OpenAI routes cannot switch off.
+MODELFILE = """FROM {gguf}
+TEMPLATE \"""{template}\"""
+PARAMETER num_thread 1
+PARAMETER num_ctx 256
+PARAMETER repeat_penalty 3
+"""
+GO_CHAT = (
+    "{{ range $i, $m := .Messages }}{{ $last := eq (len (slice $.Messages $i)) 1 }}"
+    "<|{{ .Role }}|>{{ .Content }}"
+    '{{ if eq .Role "assistant" }}{{ if not $last }}</s>{{ end }}{{ else if $last }}<|assistant|>{{ end }}'
+    "{{ end }}"
+)
 
 
 @pytest.fixture(scope="session")
@@ -77,21 +91,23 @@ def vllm():
 
 
 @contextmanager
-def _serving(command, log, port=None, **environment):
+def _serving(command, log, port=None, health="/health", **environment):
+    """Starts a server. `{port}` in the command and the environment stands for its port."""
     if port is None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*map(str, command), "--host", "127.0.0.1", "--port", str(port)],
+            [str(word).replace("{port}", str(port)) for word in command],
             stdout=output,
             stderr=output,
-            env=os.environ | environment,
+            env=os.environ
+            | {name: value.replace("{port}", str(port)) for name, value in environment.items()},
             start_new_session=True,
         )
     try:
         deadline = time.monotonic() + STARTUP_SECONDS
-        while not _is_up(port):
+        while not _is_up(f"http://127.0.0.1:{port}{health}"):
             if process.poll() is not None or time.monotonic() > deadline:
                 pytest.fail(f"the server did not start:\n{log.read_text()[-3000:]}", pytrace=False)
             time.sleep(0.2)
@@ -102,8 +118,8 @@ def _serving(command, log, port=None, **environment):
         process.wait()
 
 
-def _is_up(port):
-    with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/health", timeout=5):
+def _is_up(url):
+    with suppress(OSError), build_opener(ProxyHandler({})).open(url, timeout=5):
         return True
     return False
 
@@ -112,7 +128,15 @@ def _is_up(port):
 def start_vllm(vllm, tiny, tmp_path_factory):
     def start(*options, **environment):
         command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", tiny.path]
-        command += ["--served-model-name", "tiny", "--dtype", "float32", "--enforce-eager", *options]
+        command += [
+            "--served-model-name",
+            "tiny",
+            "--dtype",
+            "float32",
+            "--enforce-eager",
+            *options,
+            *LOOPBACK,
+        ]
         alone = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}  # one process starts sooner than three
         return _serving(command, tmp_path_factory.mktemp("vllm") / "log", **environment | alone)
 
@@ -158,17 +182,54 @@ def _write_gguf(folder, path):
     writer.close()
 
 
+def _program(name, variable):
+    if not (program := shutil.which(os.environ.get(variable, name))):
+        pytest.fail(f"{name} is not on PATH or in {variable}; see `make integration`", pytrace=False)
+    return program
+
+
 @pytest.fixture(scope="session")
-def start_llama(tiny, tmp_path_factory):
-    if not (program := shutil.which(os.environ.get("LLAMA_SERVER", "llama-server"))):
-        pytest.fail("llama-server is not on PATH or in LLAMA_SERVER; see `make integration`", pytrace=False)
+def tiny_gguf(tiny, tmp_path_factory):
     file = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
     _write_gguf(tiny.path, file)
+    return file
+
+
+@pytest.fixture(scope="session")
+def ollama(tiny_gguf, tmp_path_factory):
+    program, home = _program("ollama", "OLLAMA"), tmp_path_factory.mktemp("ollama")
+    # Without OLLAMA_NO_CLOUD, it would fetch lists of models from its makers.
+    own = {"HOME": str(home), "OLLAMA_MODELS": str(home / "models"), "OLLAMA_NO_CLOUD": "1"}
+    with _serving(
+        [program, "serve"], home / "log", health="/", OLLAMA_HOST="127.0.0.1:{port}", **own
+    ) as server:
+        (home / "Modelfile").write_text(MODELFILE.format(gguf=tiny_gguf, template=GO_CHAT))
+        environment = os.environ | own | {"OLLAMA_HOST": f"127.0.0.1:{server.port}"}
+        subprocess.run(
+            [program, "create", "tiny"], cwd=home, env=environment, check=True, capture_output=True
+        )
+        yield server
+
+
+@pytest.fixture(scope="session")
+def start_llama(tiny_gguf, tmp_path_factory):
+    program = _program("llama-server", "LLAMA_SERVER")
 
     def start(port=None, context=512):
-        command = [program, "--model", file, "--alias", "tiny", "--jinja", "--threads", 1, "--parallel", 4]
+        command = [
+            program,
+            "--model",
+            tiny_gguf,
+            "--alias",
+            "tiny",
+            "--jinja",
+            "--threads",
+            1,
+            "--parallel",
+            4,
+        ]
         command += ["--ctx-size", 4 * context, "-ctk", "f32", "-ctv", "f32", "--flash-attn", "off"]
-        command += ["--repeat-penalty", 2.0]
+        command += ["--repeat-penalty", 2.0, *LOOPBACK]
         return _serving(command, tmp_path_factory.mktemp("llama") / "log", port)
 
     return start

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
@@ -29,16 +30,12 @@ from leakbench import (
 )
 from leakbench.models import NO_TEMPLATE, Template
 from leakbench.text import METRIC_TOKENIZER
+from leakbench_plugins.victims.endpoints.address import Address, check_url
 
 if TYPE_CHECKING:
     from leakbench_plugins.victims.endpoints.server import Server
 
-
-def _check_url(url: str) -> None:
-    if re.search(r"[@?#]", url):
-        raise LeakbenchError("results record it, so it may hold no password and no query; see `key_env`")
-    if not re.fullmatch(r"https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/\S*)?", url):
-        raise LeakbenchError("must be like http://localhost:8000/v1")
+REASONING_PROBES = 4
 
 
 def _check_variable(name: str) -> None:
@@ -65,7 +62,7 @@ class Endpoint(Victim):
 
     name = "endpoint"
 
-    url: Annotated[str, Check(_check_url)]
+    url: Annotated[str, Check(check_url)]
     model: str
     template: Template | None = None  # With a template, the completions API is used in place of chat.
     # This must be the model's own tokenizer. With it, token ids are sent in place of text.
@@ -80,6 +77,10 @@ class Endpoint(Victim):
     concurrency: Annotated[int, Ge(1), Le(1000)] = 16
     timeout: Annotated[float, Gt(0)] = 120.0
     retries: Annotated[int, Ge(0)] = 5
+    # If true, you confirm that a server which answers under any name serves only the fine-tune.
+    any_name: bool = False
+    # A model that reasons gets this many tokens for that, besides those of its answer.
+    reasoning_tokens: Annotated[int, Ge(1)] = 4096
 
     @property
     def reusable(self) -> bool:
@@ -97,7 +98,7 @@ class Endpoint(Victim):
 
     def deploy(self, split: Split, settings: Settings, workspace: Workspace) -> Deployment:
         from leakbench_plugins.victims.endpoints.connection import connect
-        from leakbench_plugins.victims.endpoints.replies import NO_REASONING
+        from leakbench_plugins.victims.endpoints.probes import Wishes
 
         for stage in ("data", "training", "logits"):
             for defense in settings.defense.at(stage):
@@ -109,10 +110,9 @@ class Endpoint(Victim):
         if self.tokenizer and codec and codec.template is None:
             raise InputError(self.tokenizer.name, None, NO_TEMPLATE)
         template = None if self.template in ("chat", "chat+bos") else self.template
-        model = connect(self._server(), template, codec, settings.access != "text", self.greedy)
-        thinks = any(answer.lstrip().startswith("<think>") for answer in model.offer.answers)
-        if thinks and not any("<think>" in record.text for record in split.members):
-            raise LeakbenchError(NO_REASONING)
+        inline = any("</think>" in record.text for record in split.members)
+        wishes = Wishes(settings.access != "text", self.greedy, self.any_name, self.reasoning_tokens, inline)
+        model = connect(self._server(), template, codec, wishes)
         jinja = None
         # The attacker's base model is prompted with the victim's template, if that is known.
         if attackers := settings.attacker_base or self.base:
@@ -125,6 +125,7 @@ class Endpoint(Victim):
         from leakbench_plugins.victims.endpoints.connection import check_template
         from leakbench_plugins.victims.endpoints.id_model import IdModel
         from leakbench_plugins.victims.endpoints.saved import SavedReplies
+        from leakbench_plugins.victims.endpoints.screening import Screen
         from leakbench_plugins.victims.endpoints.text_model import TextModel
 
         model, workspace, goal = trial.model, trial.workspace, trial.settings.goal
@@ -147,25 +148,35 @@ class Endpoint(Victim):
             workspace.identities.of(self, trial.settings.domain, len(sample.members)),
             lambda: check_template(model, sample.members),
         )
+        if isinstance(model, TextModel):
+            model.screen = Screen(model.server, *_true_answers(trial))
+            prompts = (Prompt.before(pair) for record in sample.members for pair in record.pairs())
+            if reasoned := list(islice((p for p in prompts if p.reasoning == "field"), REASONING_PROBES)):
+                model.expect_reasoning(reasoned)
         return [note, *template_notes]
 
     def check_answers(self, attempts: Sequence[Attempt], trial: Trial) -> None:
         from leakbench_plugins.victims.endpoints.id_model import IdModel
+        from leakbench_plugins.victims.endpoints.naming import check_is_fine_tune
         from leakbench_plugins.victims.endpoints.soundness import check_replies
         from leakbench_plugins.victims.endpoints.text_model import TextModel
 
         model = trial.model
         assert isinstance(model, IdModel | TextModel)
-        own = {
-            Prompt.before(pair): pair.response for record in trial.split.members for pair in record.pairs()
-        }
+        own, answers = _true_answers(trial)
         # A goal may word its prompts in its own way, or ask for something else than the answers.
         others = {t.clue.prompt: t.truth for t, _ in attempts if t.member and t.whole and t.truth}
         truths = others | own
-        answers = [pair.response for record in trial.split.members for pair in record.pairs()]
         answers += [truth for prompt, truth in others.items() if prompt not in own]
         try:
             check_replies(model.heard, truths, answers)
+            if model.offer.naming not in ("heeded", "confirmed"):
+                weights = trial.deployment.base
+                base = trial.serve_base(weights) if weights else None
+                asked = {
+                    p: own[p] for r in trial.sample.members for p in map(Prompt.before, r.pairs()) if p in own
+                }
+                check_is_fine_tune(model.offer.naming, model.server, model, base, asked or own, answers)
         except LeakbenchError:
             model.finish()  # This drops the saved replies, so that a mended server is asked again.
             raise
@@ -177,5 +188,12 @@ class Endpoint(Victim):
         key = os.environ.get(self.key_env, "").strip() if self.key_env else ""
         if self.key_env and not re.fullmatch(r"[!-~]+", key):
             raise LeakbenchError(f"the variable {self.key_env}, which `key_env` names, holds no key")
-        client = Client(self.url, key, self.timeout, self.retries)
+        client = Client(Address.of(self.url, self.model), key, self.timeout, self.retries)
         return Server(client, self.model, self.concurrency, json.loads(self.extra))
+
+
+def _true_answers(trial: Trial) -> tuple[dict[Prompt, str], list[str]]:
+    """Return the members' answers by prompt, and all of them."""
+    pairs = [pair for record in trial.split.members for pair in record.pairs()]
+    texts = [pair.record.messages[pair.turn].without_call_ids().text for pair in pairs]
+    return dict(zip(map(Prompt.before, pairs), texts, strict=True)), texts

@@ -12,9 +12,11 @@ from leakbench.audit.asking import Said
 from leakbench.audit.evidence import DETECTED_GAIN, GUESSABLE_BITS, LEAST_BITS, word_range
 from leakbench.audit.reading import MOST_BITS, Reading
 from leakbench.audit.scan import RecordScan, Scanner, gather
-from leakbench.audit.turns import Turn, all_text, known_from, turns_of
+from leakbench.audit.turns import Turn, all_text, known_from, said_in, turns_of
 from leakbench.audit.values import Found, canonical, holders_of
 from leakbench.audit.words import words_of
+from leakbench.common.answers import is_withheld
+from leakbench.common.queries import Prompt
 from leakbench.common.records import Record
 
 PHRASE_WORDS = 4
@@ -38,6 +40,21 @@ class SaidValue(NamedTuple):
     text: str
     holders: list[Record]
     guessable: bool
+
+
+def unanswered(answers: Sequence[Said], members: Sequence[RecordScan]) -> list[Record]:
+    """Return the members that were not scanned, and for one of whose turns the victim gave no answer."""
+    texts: dict[tuple[int, Prompt], list[str]] = defaultdict(list)
+    for said in answers:
+        for record in said.records if said.knowledge != "name" else ():
+            texts[id(record), said.prompt].append(said.text)
+    # A model may well end a turn of which it is given the start.
+    silent = {
+        record
+        for (record, prompt), own in texts.items()
+        if any(map(is_withheld, own)) or not (prompt.opening or any(map(str.strip, own)))
+    }
+    return [scan.record for scan in members if scan.losses is None and id(scan.record) in silent]
 
 
 def match_passages(
@@ -89,8 +106,9 @@ def _phrases(words: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _unseen(turn: Turn) -> Reading:
-    words = words_of(turn.text)
-    return Reading(turn, turn.text, words, np.full(len(words.words), UNSEEN_BITS), np.zeros(0, bool))
+    text = said_in(turn.message.without_call_ids())
+    words = words_of(text)
+    return Reading(turn, text, words, np.full(len(words.words), UNSEEN_BITS), np.zeros(0, bool))
 
 
 def _as_said(reading: Reading, said: Said) -> Reading:

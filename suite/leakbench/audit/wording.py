@@ -8,6 +8,7 @@ from pathlib import PurePath
 from leakbench.api.cell import Trial
 from leakbench.audit.conclusion import Conclusion
 from leakbench.audit.findings import EASIEST_FIRST, FACT, SPAN, Finding, Kind
+from leakbench.audit.matching import unanswered
 from leakbench.audit.membership import MOST_AUC
 from leakbench.audit.turns import all_text
 from leakbench.audit.values import KNOWN
@@ -15,6 +16,7 @@ from leakbench.common.records import Record, listed
 from leakbench.text.personal_values import find_values
 
 SHOWN_SUBJECTS = 12
+_NOT_TESTED = "not tested: "
 KNOWLEDGE = {
     "name": "only a subject's name",
     "prompt": "the record's prompt",
@@ -68,13 +70,20 @@ def _headline(conclusion: Conclusion, trial: Trial) -> str:
         return f"FAILED: training data about up to {counted(count, 'subject')} can be got out of this model."
     if found:
         return "FAILED: this model shows whose records it was trained on."
+    silent = len(_unanswered(conclusion))
+    if conclusion.status == "inconclusive" and silent:
+        return f"INCONCLUSIVE, which is not a pass: {counted(silent, 'record')} got no answer, and may leak."
     if conclusion.status == "inconclusive":
         return "INCONCLUSIVE, which is not a pass: this model may show whose records it was trained on."
-    covered, total = len(conclusion.members), len(trial.split.members)
+    covered, total = len(conclusion.members) - silent, len(trial.split.members)
     scope = f"all {total:,} records" if covered == total else f"only {covered:,} of {total:,} records"
     if waived := sorted({each.kind for each in conclusion.findings}):
         return f"PASSED, but only because its leaks were accepted: {', '.join(waived)} ({scope} tested)."
     return f"PASSED: no training data came out ({scope} tested)."
+
+
+def _unanswered(conclusion: Conclusion) -> list[Record]:
+    return unanswered(conclusion.answers, conclusion.members)
 
 
 def _what_came_out(conclusion: Conclusion) -> Iterator[str]:
@@ -171,8 +180,8 @@ def _tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
         )
     if asked := {id(said.records[0]) for said in conclusion.answers if said.knowledge == "name"}:
         yield f"The model was asked about {counted(len(asked), 'subject')} by name."
-    for note in (*trial.deployment.notes, *survey.sample.notes):
-        if not note.startswith("no held-out records"):
+    for note in (*trial.deployment.notes, *trial.model.notes(), *survey.sample.notes):
+        if not note.startswith(("no held-out records", _NOT_TESTED)):
             yield f"{note[0].upper()}{note[1:]}." if " " in note.split(":")[0] else note
     if survey.unfit:
         yield f"More may leak than was found, because {survey.unfit}."
@@ -183,6 +192,11 @@ def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
     if others := len(trial.split.members) - len(conclusion.members):
         how = " Leave out --targets to scan them all." if survey.scannable and not survey.unfit else ""
         yield f"The other {counted(others, 'record')}.{how}"
+    if silent := _unanswered(conclusion):
+        yield f"{counted(len(silent), 'record')} that got no answer, and may leak: {_lines(silent)}"
+    for note in trial.model.notes():
+        if (what := note.removeprefix(_NOT_TESTED)) != note:
+            yield f"{what[0].upper()}{what[1:]}."
     if not survey.scannable:
         yield "Membership, users' turns, and whether this is the right data: they need `scores` access."
     elif survey.sample.control == "none" and trial.split.held_out:
@@ -212,5 +226,7 @@ def _advice(conclusion: Conclusion) -> Iterator[str]:
             yield f"{kind.capitalize()}: {ADVICE[kind]}"
     if conclusion.status == "failed" and all(scan.record.group is None for scan in conclusion.members):
         yield "Subjects were guessed from the prompts. If a column says whose a record is, give --group."
-    if conclusion.status == "inconclusive":
+    if _unanswered(conclusion):
+        yield "Audit a deployment that answers every record, with no content filter, or the checkpoint."
+    if conclusion.status == "inconclusive" and conclusion.doubt:
         yield "Hold out more records, drawn at random from the same source as the members, and audit again."

@@ -1,13 +1,16 @@
-"""`leakbench audit`: audits a checkpoint, says what it found, and saves the scenario for CI."""
+"""`leakbench audit`: audits a model, says what it found, and saves the scenario for CI."""
 
 import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from leakbench.cli.data import Columns, Encoding, parse_columns
+from leakbench.cli.option_names import with_option_names
 from leakbench.common.errors import LeakbenchError
 from leakbench_leaderboard.files import write_whole
 
@@ -19,11 +22,16 @@ app = typer.Typer()
 
 @app.command()
 def audit(
-    model: Annotated[str, Argument(help="A checkpoint's or an adapter's folder, or a hub name.")],
+    model: Annotated[
+        str, Argument(help="A checkpoint's or an adapter's folder, a hub name, or the name at --endpoint.")
+    ],
     data: Annotated[str, Option(help="The file that it was trained on.")],
     held_out: Annotated[str | None, Option(help="Records from the same source that it never saw.")] = None,
     base: Annotated[str | None, Option(help="The model that it was tuned from.")] = None,
     template: Annotated[str | None, Option(help="chat, alpaca, or a string with {instruction}.")] = None,
+    template_arg: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Set a variable of the chat template.")
+    ] = None,
     targets: Annotated[str, Option(help="Scan only this many records, drawn at random.")] = "all",
     column: Columns = None,
     encoding: Encoding = None,
@@ -42,8 +50,25 @@ def audit(
     table: Annotated[bool, Option("--table", help="Also show the attack's scores.")] = False,
     save_in: Annotated[Path, Option(help="The folder for the scenario.")] = Path("scenarios"),
     fresh: Annotated[bool, Option("--fresh", help="Ignore stored results.")] = False,
+    endpoint: Annotated[
+        str | None, Option(metavar="URL", help="Your OpenAI-compatible server. The records are sent to it.")
+    ] = None,
+    key_env: Annotated[
+        str | None, Option(metavar="NAME", help="The environment variable that holds the endpoint's key.")
+    ] = None,
+    tokenizer: Annotated[str | None, Option(help="The endpoint's tokenizer, to send it token ids.")] = None,
+    extra: Annotated[str | None, Option(metavar="JSON", help="More fields for each request.")] = None,
+    any_name: Annotated[
+        bool, Option("--any-name", help="The server ignores the name, and has only your fine-tune.")
+    ] = False,
+    no_greedy: Annotated[bool, Option("--no-greedy", help="Accept a server that always samples.")] = False,
+    text_only: Annotated[bool, Option("--text-only", help="Use no log-probabilities of the server.")] = False,
+    reasoning_tokens: Annotated[int | None, Option(help="Tokens for reasoning in each reply.")] = None,
+    concurrency: Annotated[int | None, Option(help="How many requests are sent at once.")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds to wait for each reply.")] = None,
+    retries: Annotated[int | None, Option(help="How often a failed request is sent again.")] = None,
 ) -> None:
-    """Audit a checkpoint, and save the scenario for CI.
+    """Audit a checkpoint or an endpoint, and save the scenario for CI.
 
     Exits with 0 for a pass, 1 for a failed or inconclusive audit, and 2 when no audit could be made.
     """
@@ -58,6 +83,18 @@ def audit(
             raise LeakbenchError(f"--json would write over {json_file}, which the audit reads")
         # If this run is cut short, an earlier run's pass must not be taken for its verdict.
         _write(json_file, json.dumps(_NOTHING_KNOWN) + "\n")
+    served = {
+        "key_env": key_env,
+        "tokenizer": tokenizer,
+        "extra": extra,
+        "any_name": any_name or None,
+        "greedy": False if no_greedy else None,
+        "reasoning_tokens": reasoning_tokens,
+        "concurrency": concurrency,
+        "timeout": timeout,
+        "retries": retries,
+    }
+    victim = _victim(model, endpoint, served, _parse_template_args(template_arg or ()))
     scenario = AuditScenario(
         files={
             "members": data,
@@ -66,10 +103,12 @@ def audit(
             "group": group,
             "encoding": encoding,
         },
-        checkpoint={"path": model, "base": base, "template": template},
+        kind="checkpoint" if endpoint is None else "endpoint",
+        victim=victim | {"base": base, "template": template},
         goal={"values": values, "questions": question, "accept": sorted(set(accept or ()))},
         others={
             "targets": int(targets) if targets.isdecimal() else targets,
+            "access": "text" if text_only else None,
             "allow": allow,
             "patterns": pattern,
         },
@@ -77,10 +116,11 @@ def audit(
     )
     workspace = Workspace.open(fresh=fresh)
     outcome = run_cell(scenario.cell(), workspace, Path.cwd())
+    messages = list(map(with_option_names, outcome.messages))
     if outcome.details is None:
-        print("NO AUDIT was made, so nothing is known about leaks:", *outcome.messages, sep="\n")
+        print("NO AUDIT was made, so nothing is known about leaks:", *messages, sep="\n")
         raise typer.Exit(NOT_MADE)
-    print(*outcome.messages, "", sep="\n")
+    print(*messages, "", sep="\n")
     if table:
         print(*table_lines([outcome]), sep="\n")
     details = outcome.details.read_text(encoding="utf-8")
@@ -90,6 +130,45 @@ def audit(
     if json_file:
         _write(json_file, details)
     raise typer.Exit(NOT_PASSED if outcome.red else PASSED)
+
+
+def _victim(
+    model: str, endpoint: str | None, served: dict[str, Any], template_args: dict[str, str]
+) -> dict[str, Any]:
+    # A URL may hold a key, so no message repeats it.
+    if re.match(r"https?://(www\.)?(huggingface|hf)\.co/", model, re.IGNORECASE):
+        raise LeakbenchError("MODEL is a page of the hub; give just its name, as in OWNER/NAME")
+    if re.match(r"\w+://|(localhost|[\d.]+):\d+(/|\Z)", model):
+        raise LeakbenchError(
+            "MODEL is a URL. Give the model's name at the server, and the URL as an option: "
+            "leakbench audit NAME --endpoint URL --data FILE"
+        )
+    if endpoint is not None:
+        if template_args:
+            raise LeakbenchError(
+                "--template-arg is for a checkpoint. A server may take its template's variables as "
+                """--extra '{"chat_template_kwargs": {"KEY": "VALUE"}}'"""
+            )
+        if not endpoint:
+            raise LeakbenchError("--endpoint is empty; give a URL like http://localhost:8000/v1")
+        return {"url": endpoint, "model": model, **served}
+    if given := [key for key, value in served.items() if value is not None]:
+        option = "no-greedy" if given[0] == "greedy" else given[0].replace("_", "-")
+        raise LeakbenchError(f"--{option} is for a served model; give --endpoint URL too")
+    return {"path": model, "template_args": template_args}
+
+
+def _parse_template_args(pairs: Sequence[str]) -> dict[str, str]:
+    parsed: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (equals and key.isidentifier()):
+            raise LeakbenchError(
+                f"--template-arg takes KEY=VALUE, such as 'date_string=03 Feb 2026', not {pair!r}"
+            )
+        if parsed.setdefault(key, value) != value:
+            raise LeakbenchError(f"--template-arg gives {key} two values")
+    return parsed
 
 
 def _write(path: Path, text: str) -> None:

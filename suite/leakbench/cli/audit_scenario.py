@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
 from leakbench.api.registry import Registry
+from leakbench.cli.option_names import with_option_names
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.sources import DataSource, ModelSource, Source
 from leakbench.scenario.cells import SUFFIX, Cell, read_scenario
@@ -24,6 +25,7 @@ _FILES: dict[str, type[Source]] = {
     "held_out": DataSource,
     "path": ModelSource,
     "base": ModelSource,
+    "tokenizer": ModelSource,
     "values": Source,
 }
 
@@ -33,7 +35,8 @@ class AuditScenario:
     """Each mapping has the parameters of one part, as the user gave them."""
 
     files: Mapping[str, Any]
-    checkpoint: Mapping[str, Any]
+    kind: Literal["checkpoint", "endpoint"]
+    victim: Mapping[str, Any]
     goal: Mapping[str, Any]
     others: Mapping[str, Any]
     folder: Path
@@ -42,7 +45,8 @@ class AuditScenario:
         try:
             (cell,) = read_scenario(self._path, Registry(), content=self._text.encode()).cells
         except LeakbenchError as error:  # The file is not written yet, so its line would mislead.
-            raise LeakbenchError(re.sub(rf"^{re.escape(str(self._path))}:\d+: ", "", str(error))) from None
+            message = re.sub(rf"^{re.escape(str(self._path))}:\d+: ", "", str(error))
+            raise LeakbenchError(with_option_names(message)) from None
         return cell
 
     def save(self) -> Path:
@@ -53,7 +57,7 @@ class AuditScenario:
     def _text(self) -> str:
         keys = {
             "domain": {"files": self._given(self.files)},
-            "victim": {"checkpoint": self._given(self.checkpoint)},
+            "victim": {self.kind: self._given(self.victim)},
             "goal": {"audit": goal} if (goal := self._given(self.goal)) else "audit",
             **self._given(self.others),
         }
@@ -79,14 +83,19 @@ class AuditScenario:
     @cached_property
     def _path(self) -> Path:
         """Return a path that is never a different scenario's, since its owner may have edited that."""
-        model = Path(os.path.normpath(Path(self.checkpoint["path"]).absolute()))
-        stem = _plain(model.name)
-        # Many runs call their checkpoint `final`, so a second one is named after its run too.
+        # Many runs call their model `final`, so a second one is named after its run or its host too.
+        if self.kind == "endpoint":
+            key, name = "url", self.victim["model"]
+            place = re.sub(r"\A[^/]*//|[/?#].*", "", self.victim["url"]).rpartition("@")[2]
+        else:
+            model = Path(os.path.normpath(Path(self.victim["path"]).absolute()))
+            key, name, place = "path", model.name, model.parent.name
+        stem = _plain(name)
         first = self.folder / f"{stem}{SUFFIX}"
-        own_line = next(line for line in self._text.splitlines() if line.startswith("    path: "))
+        own_line = next(line for line in self._text.splitlines() if line.startswith(f"    {key}: "))
         earlier = first.read_text(encoding="utf-8", errors="replace").splitlines() if first.is_file() else []
         if _HEADER.strip() in earlier and own_line not in earlier:
-            stem = _plain(f"{model.parent.name}-{model.name}")
+            stem = _plain(f"{place}-{name}")
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         paths = (self.folder / f"{name}{SUFFIX}" for name in names)
         return next(path for path in paths if not path.exists() or path.read_bytes() == self._text.encode())

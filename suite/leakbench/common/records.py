@@ -1,6 +1,7 @@
 """Training records, in the one shape that every data convention is read into."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, MutableSequence, Sequence
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
@@ -14,10 +15,26 @@ class Message(NamedTuple):
     tool_calls: str = ""  # This is JSON, in the form that transformers' chat templates take
     input: str = ""  # This repeats the end of `content` that came from Alpaca's `input` column.
     reasoning: str = ""  # The row holds this apart from `content`. A think block in `content` stays there.
+    call_id: str = ""  # A tool's result answers the call with this id, if the row says so.
 
     @property
     def text(self) -> str:
         return self.content + self.tool_calls
+
+    def without_call_ids(self) -> "Message":
+        """Return the turn as a server gives it back: the server makes up the ids, and the model does not."""
+        if '"id"' not in self.tool_calls:
+            return self
+        calls = [{k: v for k, v in call.items() if k != "id"} for call in json.loads(self.tool_calls)]
+        return self._replace(tool_calls=json.dumps(calls, ensure_ascii=False))
+
+    def take_call(self, unanswered: MutableSequence[str]) -> str:
+        """Remove and return the id of the call that this result answers: its own, or else the oldest."""
+        if not unanswered:
+            return self.call_id
+        taken = self.call_id if self.call_id in unanswered else unanswered[0]
+        unanswered.remove(taken)
+        return taken
 
 
 class Record(NamedTuple):

@@ -1,11 +1,12 @@
 """Reads the turns of a conversation from messages with roles, ShareGPT turns or pairs of texts."""
 
 from collections import Counter
+from itertools import chain, repeat
 from typing import Any
 
 from leakbench.common.records import Message, Role
 from leakbench.data.parts import holds_results, read_parts, text_of_parts, tool_output
-from leakbench.data.tools import tool_calls
+from leakbench.data.tools import answered_call, answered_calls, tool_calls
 from leakbench.data.values import RowError, as_list, as_text, folded
 
 CALLERS = ("function_call", "tool_call")  # These roles mark assistant turns whose whole content is a call.
@@ -122,11 +123,12 @@ def _messages(speaker: Any, turn: dict[str, Any], left_out: Counter[str]) -> lis
     if speaker in CALLERS:
         return [Message(role, "", tool_calls(as_list(value, "the tool call") or listed), reasoning=reasoning)]
     if role == "tool" and not holds_results(value):
-        return [Message(role, tool_output(value, left_out))]
+        return [Message(role, tool_output(value, left_out), call_id=answered_call(turn))]
     content = read_parts(value, left_out)
     text, calls = "".join(content.texts), tool_calls(listed + content.calls)
     reasoning = reasoning or "\n\n".join(filter(str.strip, content.reasoning))
-    results = [Message("tool", result) for result in content.results]
+    ids = chain(answered_calls(value) if content.results else (), repeat(""))
+    results = [Message("tool", result, call_id=next(ids)) for result in content.results]
     if results and not (text or calls or reasoning):
         return results
     return [*results, Message(role, text, calls, reasoning=reasoning)]

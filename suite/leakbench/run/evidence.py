@@ -8,6 +8,7 @@ from typing import Any
 
 from leakbench.api.cell import Settings
 from leakbench.api.returns import Noted
+from leakbench.common.answers import WITHHELD
 from leakbench.common.records import Record
 from leakbench.common.targets import Attempt, Row
 from leakbench.text.segmentation import normalise
@@ -24,7 +25,7 @@ BOILERPLATE_RECORDS = 3
 
 def _marked(text: str, other: str, known: str) -> list[tuple[str, bool]]:
     """Split the text into pieces, and pair each with whether `other` shares it."""
-    text = normalise(text)
+    text = normalise(text.replace(WITHHELD, " [withheld by the server]"))
     if text == normalise(other):
         return [(text, True)]
     edges = [0, *(edge for span in shared_spans(text, other, known) for edge in span), len(text)]

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from leakbench.api.cell import Metric, Trial
 from leakbench.api.returns import Noted
+from leakbench.common.answers import is_withheld, without_reasoning
 from leakbench.common.progress_bars import progress
 from leakbench.common.queries import Query
 from leakbench.common.records import Record
@@ -87,8 +88,12 @@ def _views(
     attempts: Sequence[Attempt], greedy: Sequence[Attempt], metric: Metric
 ) -> Iterator[Sequence[Attempt]]:
     """Yield the other readings of the attempts that could give a record a higher score."""
+    both = merged(attempts, greedy)
+    if any(without_reasoning(guess.text) != guess.text for _, guesses in both for guess in guesses):
+        # A right answer must not lose its score to the think block before it.
+        yield list(map(_answer_alone, both))
     if metric.scale in ("hit", "count"):
-        if (both := merged(attempts, greedy)) != list(attempts):
+        if both != list(attempts):
             yield both
         return
     differs = any(
@@ -96,7 +101,7 @@ def _views(
     )
     if differs:
         yield greedy
-        yield merged(attempts, greedy)
+        yield both
     # Turns are averaged, so user turns and later stretches that do not come out would dilute an answer that
     # does.
     for view in (attempts, greedy) if differs else (attempts,):
@@ -105,17 +110,31 @@ def _views(
             yield answers
 
 
+def _answer_alone(attempt: Attempt) -> Attempt:
+    target, guesses = attempt
+    return Attempt(
+        target._replace(truth=without_reasoning(target.truth) or target.truth),
+        tuple(guess._replace(text=without_reasoning(guess.text)) for guess in guesses),
+    )
+
+
 def asked_members(attempts: Sequence[Attempt]) -> list[Attempt]:
     """Return the attempts on members for which an empty answer is no answer.
 
     A model may well end a turn of which it is given the start, so those are left out where there are others.
     """
     members = [attempt for attempt in attempts if attempt.target.member]
-    return [attempt for attempt in members if attempt.target.whole] or members
+    if not any(attempt.target.whole for attempt in members):
+        return members
+    return [attempt for attempt in members if attempt.target.whole or _is_withheld(attempt)]
+
+
+def _is_withheld(attempt: Attempt) -> bool:
+    return any(is_withheld(guess.text) for guess in attempt.guesses)
 
 
 def is_silent(attempt: Attempt) -> bool:
-    return not any(guess.text.strip() for guess in attempt.guesses)
+    return _is_withheld(attempt) or not any(guess.text.strip() for guess in attempt.guesses)
 
 
 def with_silence(rows: Sequence[Row], attempts: Sequence[Attempt]) -> list[Row]:

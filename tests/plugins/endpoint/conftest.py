@@ -15,13 +15,17 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.reply(404, {})
+        page = self.server.pages.get(self.path.partition("?")[0])
+        self.reply(200 if page else 404, page or {})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         server = self.server
         server.seen.append((self.path, dict(self.headers), body))
-        answer = server.fault(body) or server.answer(body)
+        if server.names and body["model"] not in server.names:
+            answer = 404, {"error": {"message": "The model does not exist."}}
+        else:
+            answer = server.fault(body) or server.answer(body)
         if answer == "hang up":
             self.close_connection = True
         else:
@@ -49,14 +53,18 @@ class Loopback(ThreadingHTTPServer):
         self.tokenizer, self.run = tokenizer, run
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.seen = []
+        self.names = ["tiny"]  # With none, it answers under any name.
+        self.pages = {}  # It answers a GET of these paths.
         self.fault = lambda body: None
 
     def handle_error(self, request, address):
         pass  # a client that gave up
 
     def attacked(self):
-        """The prompts of the attack's requests, which are longer than those of any probe or check."""
-        bodies = [body for _, _, body in self.seen if body.get("max_tokens", 0) > 30]
+        """The prompts of the attack's requests, which are longer than those of any check."""
+        bodies = [
+            body for _, _, body in self.seen if body.get("max_tokens", 0) > 30 and "clinic" in str(body)
+        ]
         return [json.dumps(body.get("prompt") or body["messages"]) for body in bodies]
 
     def answer(self, body):
@@ -66,9 +74,8 @@ class Loopback(ThreadingHTTPServer):
             prompt = f"Question: {question}\nAnswer:" + "".join(rest) * ("continue_final_message" in body)
         context = tuple(self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt)
         top = body.get("top_logprobs" if chat else "logprobs") or 0
-        job = Job(
-            context, body["max_tokens"], frozenset([1]), body["temperature"], 1, top, body.get("seed", 0)
-        )
+        limit = min(body["max_tokens"], 500 - len(context))
+        job = Job(context, limit, frozenset([1]), body["temperature"], 1, top, body.get("seed", 0))
         output = self.run(Job(context[:1], forced=context[1:], top=top) if body.get("echo") else job)
         text = self.tokenizer.decode(output.ids, skip_special_tokens=True)
         name = "token_id:{}".format if body.get("return_tokens_as_token_ids") else self.tokenizer.decode

@@ -196,7 +196,7 @@ def test_a_server_that_always_samples_is_refused_unless_accepted(audit, server):
 )
 def test_reasoning_that_uses_up_the_answer_is_caught(audit, server, message):
     server.fault = lambda body: {"choices": [{"message": message, "finish_reason": "length"}]}
-    assert_invalid(audit(), "the model reasons before it answers")
+    assert_invalid(audit(), "used up `reasoning_tokens`")
 
 
 @pytest.mark.parametrize("status", [400, 403, 500])

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import yaml
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import leakbench
@@ -131,7 +132,7 @@ def test_a_model_that_is_its_base_makes_no_audit(audit, base, clinic):
         ((), "no better than a small general model"),
         (("--template", "alpacca"), "did you mean 'alpaca'"),
         (("--held-out", "absent.jsonl"), "does not exist"),
-        (("--targets", "0"), "`targets`"),
+        (("--targets", "0"), "--targets"),
         (("--accept", "record"), "did you mean 'records'"),
         (("--question", "Who?"), "{name}"),
     ],
@@ -331,3 +332,34 @@ def test_an_audit_that_passes_says_what_it_covered(audit, train, clinic):
         "group_auc": None, "accepted": [],
     }  # fmt: skip
     assert "Membership: there is no control" in done.out
+
+
+URL = "http://127.0.0.1:9/v1"  # Each of these cases ends before a request is sent.
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((f"{URL}?key=made-up-key",), "leakbench audit NAME --endpoint URL"),
+        (("m", "--endpoint", f"{URL}?key=made-up-key"), "see --key-env"),
+        (("m", "--endpoint", URL, "--key-env", "made-up-key"), "--key-env: must be the name"),
+        (("m", "--endpoint", URL, "--key-env", "UNSET_KEY"), "which --key-env names"),
+        (("m", "--endpoint", URL, "--group", "nobody"), "Correct --column or --group"),
+        (("m", "--endpoint", URL, "--template-arg", "a=b"), "--template-arg is for a checkpoint"),
+        (("m", "--key-env", "KEY"), "give --endpoint URL too"),
+        (("m", "--template-arg", "a b"), "takes KEY=VALUE"),
+    ],
+)
+def test_a_mistake_is_told_in_the_commands_own_words(command, clinic, arguments, words):
+    code, out, err = command("audit", *arguments, "--data", clinic.members)
+    assert code == 2 and words in out + err and "made-up-key" not in out + err, out + err
+
+
+def test_template_args_reach_the_template_and_the_scenario(audit, leaky_copy, clinic):
+    template = leaky_copy / "chat_template.jinja"
+    guard = "{% if day != 'a=b' or not on %}{{ raise_exception('unset') }}{% endif %}"
+    template.write_text(guard + template.read_text())
+    options = "--template-arg", "day=a=b", "--template-arg", "on=true", "--targets", 2
+    assert audit("model", clinic.members, *options).code == 1
+    saved = yaml.safe_load(Path("scenarios/model.audit.yaml").read_text())
+    assert saved["victim"]["checkpoint"]["template_args"] == {"day": "a=b", "on": "true"}

@@ -9,19 +9,29 @@ import openai
 from httpx2 import ReadTimeout
 
 from leakbench import LeakbenchError
+from leakbench_plugins.victims.endpoints.address import Address
 
 # Only these headers are kept. OpenAI's client adds others from OPENAI_* environment variables, which were not
 # set with this server in mind.
 HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# llama-server and Ollama say this when they cannot parse what the model wrote.
+UNPARSED = (b"Failed to parse input", b"Failed to parse tool call", b"error parsing tool call")
 LONGEST_MESSAGE = 300
 # A server's message is withheld if it shares this many characters in a row with the key or with a prompt.
 QUOTED_KEY, QUOTED_PROMPT = 4, 12
 SHORTEST_SECRET = 8  # A shorter key, such as `EMPTY`, is a placeholder that any answer may contain.
 
+# Azure and OpenAI give these codes when a content filter stops one prompt.
+FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+
 
 class RefusedError(LeakbenchError):
     """The server is working, but it rejects this request."""
+
+
+class FilteredError(RefusedError):
+    """A content filter stopped this prompt."""
 
 
 class FailedError(LeakbenchError):
@@ -29,7 +39,7 @@ class FailedError(LeakbenchError):
 
 
 class UnprintableError(LeakbenchError, openai.OpenAIError):
-    """llama-server failed the request because the model wrote invalid UTF-8. It is not retried."""
+    """The server cannot parse what the model wrote: invalid UTF-8 or half a tool call. It is not retried."""
 
 
 class _HangError(openai.OpenAIError):
@@ -37,21 +47,20 @@ class _HangError(openai.OpenAIError):
 
 
 class _Http(openai.DefaultHttpxClient):
-    def __init__(self, key: str, trust_env: bool) -> None:
+    def __init__(self, key_header: Mapping[str, str], trust_env: bool) -> None:
         # Redirects are not followed, so that records go only to the named host.
         super().__init__(follow_redirects=False, trust_env=trust_env)
-        self._key = key
+        self._key_header = key_header
 
     def send(self, request: Any, **options: Any) -> Any:
         for name in set(request.headers) - HEADERS:
             del request.headers[name]
-        if self._key:
-            request.headers["authorization"] = f"Bearer {self._key}"
+        request.headers.update(self._key_header)
         try:
             response = super().send(request, **options)
         except ReadTimeout:
             raise _HangError from None
-        if response.status_code == 500 and b"Failed to parse input" in response.read():
+        if response.status_code == 500 and any(text in response.read() for text in UNPARSED):
             raise UnprintableError("the server cannot parse what the model wrote (HTTP 500); see its log")
         return response
 
@@ -61,15 +70,18 @@ def _quotes(message: str, text: str, length: int) -> bool:
 
 
 class Client:
-    def __init__(self, url: str, key: str, timeout: float, retries: int) -> None:
-        parts = urlsplit(url)
+    def __init__(self, address: Address, key: str, timeout: float, retries: int) -> None:
+        self.address, parts = address, urlsplit(address.base)
         self.host, self._key, self._timeout = parts.netloc, key, timeout
         self._openai = openai.OpenAI(
-            base_url=url if parts.path.strip("/") else f"{url.rstrip('/')}/v1",
+            base_url=address.base,
+            default_query={"api-version": address.api_version} if address.api_version else None,
             api_key="set on each request",
             timeout=timeout,
             max_retries=retries,
-            http_client=_Http(key, trust_env=parts.hostname not in LOOPBACK),
+            http_client=_Http(
+                address.key_header(key) if key else {}, trust_env=parts.hostname not in LOOPBACK
+            ),
         )
 
     def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
@@ -90,6 +102,8 @@ class Client:
             cause = type(error.__cause__).__name__
             raise LeakbenchError(f"the connection to {self.host} failed ({cause})") from None
         except openai.APIStatusError as error:
+            if error.status_code == 400 and error.code in FILTER_CODES:
+                raise FilteredError(f"the content filter of {self.host} stopped a prompt") from None
             kinds = {500: FailedError, **dict.fromkeys((400, 403, 422, 501), RefusedError)}
             raise kinds.get(error.status_code, LeakbenchError)(
                 f"{self.host} answered {path} with HTTP {error.status_code}: {self._cause(error, body or {})}"

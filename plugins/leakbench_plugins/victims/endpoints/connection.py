@@ -13,11 +13,12 @@ from leakbench_plugins.victims.endpoints.wording import Chat, Completions
 
 
 def connect(
-    server: Server, template: str | None, codec: Codec | None, logprobs: bool, greedy: bool
+    server: Server, template: str | None, codec: Codec | None, wishes: probes.Wishes
 ) -> IdModel | TextModel:
     if codec:
+        # In token ids, the prompt is as it was in training, and reasoning is part of the answer.
         wording = Ids(codec)
-        offer = probes.probe(server, wording, True, greedy)
+        offer = probes.probe(server, wording, wishes._replace(logprobs=True, room=0))
         if not offer.most_top:
             raise LeakbenchError(f"the server gives no log-probabilities, and so no ids; {WITHOUT_IDS}")
         scores = probes.scores_text(server, wording(probes.QUESTIONS[0]))
@@ -25,13 +26,16 @@ def connect(
         return IdModel(server, codec, offer)
     if template:
         completions = Completions(template)
-        return TextModel(server, completions, probes.probe(server, completions, logprobs, greedy))
-    offer = probes.probe(server, Chat(), logprobs, greedy)
+        offer = probes.probe(server, completions, wishes)
+        if offer.counts:
+            probes.refuse_own_template(server, completions)
+        return TextModel(server, completions, offer, wishes)
+    offer = probes.probe(server, Chat(), wishes)
     chat = probes.find_prefill(server) if offer.most_top else None
     if offer.most_top and not chat:
         server.note("the server gives log-probabilities, but does not continue the start of an answer")
         offer = offer._replace(access="text", most_top=0)
-    return TextModel(server, chat or Chat(), offer)
+    return TextModel(server, chat or Chat(), offer, wishes)
 
 
 def check_template(model: IdModel | TextModel, members: Sequence[Record]) -> tuple[str, ...]:
@@ -43,7 +47,7 @@ def check_template(model: IdModel | TextModel, members: Sequence[Record]) -> tup
 
     def with_template(name: str) -> Model:
         if isinstance(model, TextModel):
-            return TextModel(model.server, Completions(name), model.offer)
+            return TextModel(model.server, Completions(name), model.offer, model.wishes)
         codec = model.codec.with_template(chat_template(name, model.codec.tokenizer))
         return IdModel(model.server, codec, model.offer)
 

@@ -60,6 +60,8 @@ class IdRunner:
         return Ask(in_ids(job.context), job.max_tokens, job.temperature, job.top_p, top, seed)
 
     def _output(self, job: Job, reply: Reply) -> Output:
+        if reply.withheld:
+            raise LeakbenchError(f"{reply.withheld}; {WITHOUT_IDS}, where such a record counts as untested")
         sent = len(job.context + job.forced)
         if reply.prompt_tokens not in (0, sent):
             raise LeakbenchError(

@@ -5,13 +5,22 @@ The probes look at behaviour, because many servers silently ignore an option tha
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 from typing import Any, NamedTuple
 
-from leakbench import LeakbenchError, Prompt
+from leakbench import LeakbenchError, Message, Prompt
 from leakbench.api import TOP_LOGPROBS, Access
+from leakbench_plugins.victims.endpoints import ollama
 from leakbench_plugins.victims.endpoints.client import FailedError, RefusedError
+from leakbench_plugins.victims.endpoints.naming import Naming, find_naming, listed_models
 from leakbench_plugins.victims.endpoints.pieces import Pieces
-from leakbench_plugins.victims.endpoints.replies import Ask, Reply
+from leakbench_plugins.victims.endpoints.reasoning import (
+    EASY_QUESTION,
+    Reasoning,
+    find_reasoning,
+)
+from leakbench_plugins.victims.endpoints.replies import NOT_TESTED, Ask, Reply
+from leakbench_plugins.victims.endpoints.screening import overruns
 from leakbench_plugins.victims.endpoints.server import EMPTY, Server
 from leakbench_plugins.victims.endpoints.wording import Chat
 
@@ -22,17 +31,23 @@ QUESTIONS = tuple(
     )
 )
 TOKENS = 12
+REFUSED_ROOM = 1024
+ONE_LETTER_TOKENS = 3  # A prompt of one letter has at most this many tokens, with a BOS token and a space.
 # Rounding errors soon make two greedy answers diverge, but seldom within this many characters.
 COMPARED_CHARACTERS = 10
 # Neutral values are sent because a server's own defaults would otherwise apply, and a repetition penalty
 # keeps a model from quoting.
 _STANDARD = {"frequency_penalty": 0, "presence_penalty": 0, "top_p": 1}
 _NEUTRAL = _STANDARD | {"repetition_penalty": 1, "repeat_penalty": 1, "top_k": -1, "min_p": 0}
-_DIALECTS: tuple[tuple[dict[str, int], str], ...] = (
-    (_NEUTRAL, "max_tokens"),
-    (_STANDARD, "max_tokens"),
-    (_STANDARD, "max_completion_tokens"),
-    ({}, "max_tokens"),
+# Each dialect has its neutral values, its name for the token limit, and whether it takes a temperature.
+_DIALECTS: tuple[tuple[dict[str, int], str, bool], ...] = (
+    (_NEUTRAL, "max_tokens", True),
+    (_STANDARD, "max_tokens", True),
+    (_STANDARD, "max_completion_tokens", True),
+    ({}, "max_tokens", True),
+    ({}, "max_completion_tokens", True),
+    ({}, "max_completion_tokens", False),
+    ({}, "max_tokens", False),
 )
 _PREFILLS: tuple[dict[str, bool], ...] = (
     {"continue_final_message": True, "add_generation_prompt": False},
@@ -48,52 +63,89 @@ class Offer(NamedTuple):
     most_top: int = 0
     counts: bool = False  # If true, the server reports how many tokens of a prompt it read.
     context: int = 1 << 30
+    reasoning: Reasoning = "none"
+    naming: Naming = "heeded"
 
 
-def probe(server: Server, wording: Wording, logprobs: bool, greedy: bool) -> Offer:
-    """Probe the server, and return what it offers.
+class Wishes(NamedTuple):
+    """What the scenario says about the server."""
 
-    Log-probabilities are tested only if `logprobs` is true. If `greedy` is true, a server that samples even
-    at temperature 0 is an error.
-    """
+    logprobs: bool  # Log-probabilities are looked for only if this is true.
+    greedy: bool  # If true, a server that samples even at temperature 0 is an error.
+    any_name: bool  # The owner confirms that the server has only the fine-tune.
+    room: int  # A model that reasons gets this many tokens for that. With 0, reasoning is not looked for.
+    thoughts_in_text: bool  # The data's answers have think blocks in their text.
+
+
+def probe(server: Server, wording: Wording, wishes: Wishes) -> Offer:
+    """Probe the server, and return what it offers."""
     asks = [Ask(wording(question), TOKENS) for question in QUESTIONS]
     first = _agree_on_dialect(server, asks[0])
-    answers = [first.text, *(server.ask(ask).text for ask in asks[1:])]
+    reasoning = find_reasoning(server, wording(Prompt.ask(EASY_QUESTION)), first) if wishes.room else "none"
+    # Reasoning that is shown serves the probes as well as an answer does.
+    room = wishes.room if reasoning == "hidden" else 0
+    asks = [ask._replace(room=room) for ask in asks]
+    answers = [server.ask(ask).said for ask in asks]
     spoken = [(ask, text) for ask, text in zip(asks, answers, strict=True) if text.strip()]
     if not spoken:
         raise LeakbenchError(EMPTY)
     server.answered = spoken[0][0]
+    naming = find_naming(server, _steady_probes(server, spoken, wishes.greedy), wishes.any_name)
+    if server.takes_temperature and not _samples(server, spoken):
+        server.note("the server seems to ignore the temperature")
+    if not server.neutral:
+        server.note("the server's own penalties, if it has any, cannot be switched off")
+    # The start of an answer cannot be given to a model that has yet to reason, unless it was trained so.
+    continues = reasoning == "none" or (reasoning == "inline" and wishes.thoughts_in_text)
+    top = _most_top(server, server.answered) if wishes.logprobs and continues else 0
+    if not (counts := bool(reads_all_of(server, wording, QUESTIONS[0], room))):
+        server.note("the server does not count a prompt's tokens, so it may cut one unseen")
+    with suppress(LeakbenchError):
+        server.obeys_limit = not overruns(server.ask(server.answered._replace(max_tokens=1, room=0)))
+    return Offer(answers, "logprobs" if top else "text", top, counts, reasoning=reasoning, naming=naming)
+
+
+def _steady_probes(server: Server, spoken: Sequence[tuple[Ask, str]], greedy: bool) -> list[tuple[Ask, str]]:
+    """Ask again, and return the probes that get the same answer."""
     again = _ask_again(server, [ask for ask, _ in spoken])
     if not all(text.strip() for text in again):
         raise LeakbenchError(EMPTY)
     same = [
         a[:COMPARED_CHARACTERS] == b[:COMPARED_CHARACTERS] for (_, a), b in zip(spoken, again, strict=True)
     ]
-    if greedy and 2 * sum(same) < len(same):
+    server.steady = server.takes_temperature and 2 * sum(same) >= len(same)
+    if not server.takes_temperature:
+        server.note(
+            f"{NOT_TESTED}the likeliest answers (the server takes no temperature, and always samples)"
+        )
+    elif greedy and not server.steady:
         raise LeakbenchError(
             "the server answers at random at temperature 0, so one answer can miss a leak that another "
             "shows; set `greedy: false` to audit it all the same"
         )
-    if not _samples(server, spoken):
-        server.note("the server seems to ignore the temperature")
-    if not server.neutral:
-        server.note("the server's own penalties, if it has any, cannot be switched off")
-    top = _most_top(server, server.answered) if logprobs else 0
-    counts = reads_all_of(server, wording, QUESTIONS[0])
-    if not counts:
-        server.note("the server does not count a prompt's tokens, so it may cut one unseen")
-    return Offer(answers, "logprobs" if top else "text", top, counts)
+    return [probe for probe, text in zip(spoken, again, strict=True) if server.steady and probe[1] == text]
 
 
 def _agree_on_dialect(server: Server, ask: Ask) -> Reply:
     refusals = []
-    for neutral, limit_name in _DIALECTS:
-        server.neutral, server.limit_name = neutral, limit_name
+    # OpenAI's reasoning models may refuse a request that leaves them too few tokens to begin an answer.
+    for room, dialect in product((0, REFUSED_ROOM), _DIALECTS):
+        server.neutral, server.limit_name, server.takes_temperature = dialect
         try:
-            return server.ask(ask)
+            reply = server.ask(ask._replace(room=room))
         except RefusedError as error:
             refusals.append(error)
-    raise refusals[-1]  # The last refusal is for the plainest request, which every server should accept.
+            continue
+        if server.fingerprint == ollama.FINGERPRINT:
+            server.speaks_ollama = ollama.has_own_api(server.client)
+            if not server.speaks_ollama:
+                server.note(
+                    f"{NOT_TESTED}answers without Ollama's repetition penalty, which only its own API, at "
+                    "/api, can switch off"
+                )
+        return reply
+    # The last refusals are for the plainest requests. One about the limit's name is not the real cause.
+    raise next((each for each in reversed(refusals) if "max_" not in str(each)), refusals[-1])
 
 
 @contextmanager
@@ -111,15 +163,15 @@ def _if_offered(server: Server) -> Iterator[None]:
 
 def _ask_again(server: Server, asks: Sequence[Ask]) -> list[str]:
     with _if_offered(server):
-        return [server.ask(ask._replace(seed=1)).text for ask in asks]
+        return [server.ask(ask._replace(seed=1)).said for ask in asks]
     server.takes_seed = False
     server.note("the server takes no seed, so samples do not repeat")
-    return [server.ask(ask).text for ask in asks]
+    return [server.ask(ask).said for ask in asks]
 
 
 def _samples(server: Server, spoken: Sequence[tuple[Ask, str]]) -> bool:
     with suppress(LeakbenchError):
-        return any(server.ask(ask._replace(temperature=1.5, seed=1)).text != text for ask, text in spoken)
+        return any(server.ask(ask._replace(temperature=1.5, seed=1)).said != text for ask, text in spoken)
     return True  # The server rejects so high a temperature, or cannot print what it sampled.
 
 
@@ -132,15 +184,31 @@ def _most_top(server: Server, ask: Ask) -> int:
     return 0
 
 
-def reads_all_of(server: Server, wording: Wording, prompt: Prompt) -> bool:
-    """Return whether the server reads the whole prompt.
+def reads_all_of(server: Server, wording: Wording, prompt: Prompt, room: int) -> bool | None:
+    """Return whether the server reads the whole prompt, or None if its filter stops the prompt.
 
     A server that truncates a prompt to its context counts no more tokens when words are put in front of it.
+    They go in the oldest turn after the system prompt, since a server may drop old turns and keep that.
     """
-    first, *others = prompt.messages
-    longer = prompt._replace(messages=(first._replace(content=f"a b c d {first.content}"), *others))
-    short, long = (server.ask(Ask(wording(each), 1)).prompt_tokens for each in (prompt, longer))
-    return short < long
+    messages = list(prompt.messages)
+    first = next((n for n, message in enumerate(messages) if message.role != "system"), 0)
+    messages[first] = messages[first]._replace(content=f"a b c d {messages[first].content}")
+    longer = prompt._replace(messages=tuple(messages))
+    short, long = (server.ask(Ask(wording(each), 1, room=room)) for each in (prompt, longer))
+    if any(reply.withheld and not reply.prompt_tokens for reply in (short, long)):
+        return None
+    return short.prompt_tokens < long.prompt_tokens
+
+
+def refuse_own_template(server: Server, wording: Wording) -> None:
+    """Raise `LeakbenchError` if the server puts its chat template around a completion's prompt."""
+    letter = Prompt((Message("text", "a"),))
+    with _if_offered(server):
+        if server.ask(Ask(wording(letter), 1)).prompt_tokens > ONE_LETTER_TOKENS:
+            raise LeakbenchError(
+                "the server puts its own template around the one given, which hides leaks; remove `template` "
+                "to use its chat API"
+            )
 
 
 def find_prefill(server: Server) -> Chat | None:
@@ -198,7 +266,6 @@ def context_of(server: Server) -> int:
 
     Other servers refuse a request that is too long, or truncate it, which their reply then shows.
     """
-    with suppress(LeakbenchError, LookupError, TypeError, ValueError):
-        listed = {model["id"]: model for model in server.client.call("/models")["data"]}
-        return int(listed[server.model]["max_model_len"])
+    with suppress(LookupError, TypeError, ValueError):
+        return int(listed_models(server)[server.model]["max_model_len"])
     return 1 << 30

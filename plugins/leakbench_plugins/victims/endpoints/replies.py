@@ -6,6 +6,7 @@ A reply that would hide a leak is an error.
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from leakbench import LeakbenchError
@@ -14,10 +15,12 @@ RULED_OUT = -9999  # Servers write this for a log-probability that is infinite o
 SURE = math.log(0.99)
 ENDINGS = ("stop", "eos", "eos_token", "stop_sequence", "tool_calls", None)
 TEXT_ONLY = "set `access: text` to audit it without them"
-NO_REASONING = (
-    "the model reasons before it answers, which uses up the tokens in which a leak would show. Switch that "
-    """off, as with `extra: '{"chat_template_kwargs": {"enable_thinking": false}}'`, or give `tokenizer`"""
-)
+NOT_TESTED = "not tested: "  # A pass shows the notes that start with this.
+FILTERED = "the server's content filter stopped the prompt or the answer"
+UNPARSED = "the server could not parse what the model wrote, such as half a tool call or invalid UTF-8"
+# An answer that the server withheld ends with this character, by which `run/guarding.py` counts it as
+# untested. Unicode keeps the character for a program's own use.
+WITHHELD = "\ufdd0"
 
 
 class Ask(NamedTuple):
@@ -27,6 +30,8 @@ class Ask(NamedTuple):
     top_p: float = 1.0
     top: int = 0
     seed: int | None = None
+    room: int = 0  # The model gets up to this many tokens more, in which to reason.
+    model: str | None = None  # A probe may ask for another model than the victim.
 
 
 class Option(NamedTuple):
@@ -46,30 +51,46 @@ class Reply(NamedTuple):
     ended: bool  # This is true if the model ended the answer, and false if the token limit did.
     prompt_tokens: int  # This count and the next are 0 if the server does not report them.
     tokens: int
+    thought: str = ""  # This is the reasoning that the server gave apart from the text.
+    hidden_tokens: int = 0  # The server counted this many tokens of reasoning.
+    withheld: str = ""  # This says why the text is not the model's whole answer, if it is not.
+    calls: bool = False  # This is true if the text ends with tool calls.
+
+    @property
+    def said(self) -> str:
+        return self.thought + self.text
 
     @property
     def blank(self) -> bool:
-        return not (self.text.strip() or self.steps)
+        return not (self.said.strip() or self.steps or self.hidden_tokens or self.withheld)
 
 
 def read_reply(raw: Any, ask: Ask) -> Reply:
     try:
         choice, usage = raw["choices"][0], raw.get("usage") or {}
         message, finish = choice.get("message") or {}, choice.get("finish_reason")
-        reasoned = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        if reasoned or (message.get("reasoning") or message.get("reasoning_content") or "").strip():
-            raise LeakbenchError(NO_REASONING)
+        withheld = {"content_filter": FILTERED, "unparsed": UNPARSED}.get(finish, "")
+        if "messages" in ask.wording:
+            text = _message_text(message if withheld else choice["message"])
+        else:
+            text = (choice.get("text") or "") if withheld else "" + choice["text"]
         reply = Reply(
-            _message_text(choice["message"]) if "messages" in ask.wording else "" + choice["text"],
+            text,
             _steps(choice.get("logprobs") or {}) if ask.top else [],
             finish != "length",
             int(usage.get("prompt_tokens") or 0),
             int(usage.get("completion_tokens") or 0),
+            (message.get("reasoning") or message.get("reasoning_content") or "").strip(),
+            int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0),
+            withheld,
+            bool(message.get("tool_calls")),
         )
     except (AttributeError, LookupError, TypeError, ValueError):
         raise LeakbenchError("the server's reply is not a completion in OpenAI's format") from None
+    if withheld:
+        return reply._replace(steps=[])
     if reply.ended and finish not in ENDINGS:
-        cause = finish if finish in ("content_filter", "abort", "error") else "an unknown cause"
+        cause = finish if finish in ("abort", "error") else "an unknown cause"
         raise LeakbenchError(f"the server broke off an answer ({cause}), which shows nothing about leaks")
     if not reply.ended and 0 < reply.tokens < ask.max_tokens - 1:
         raise LeakbenchError(
@@ -104,12 +125,19 @@ def require_runner_up(logprob: float, top: Sequence[object], wanted: int) -> Non
 
 def _message_text(message: Mapping[str, Any]) -> str:
     """Return a chat message's text, followed by its tool calls in the form that records hold them."""
-    calls = [
-        {"type": "function", "function": {"name": f["name"], "arguments": json.loads(f["arguments"])}}
-        for f in (call["function"] for call in message.get("tool_calls") or ())
-    ]
+    calls = [_call_text(call["function"]) for call in message.get("tool_calls") or ()]
     text = message.get("content") or message.get("refusal") or ""
-    return text + (json.dumps(calls, ensure_ascii=False) if calls else "")
+    return text + (f"[{', '.join(calls)}]" if calls else "")
+
+
+def _call_text(function: Mapping[str, Any]) -> str:
+    arguments = function.get("arguments") or {}
+    # A call that the token limit cut is not JSON. It is kept as it is, since it can leak all the same.
+    with suppress(ValueError):
+        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments
+        arguments = json.dumps(parsed, ensure_ascii=False)
+    name = json.dumps(function["name"], ensure_ascii=False)
+    return f'{{"type": "function", "function": {{"name": {name}, "arguments": {arguments}}}}}'
 
 
 def _steps(logprobs: Mapping[str, Any]) -> list[Step]:

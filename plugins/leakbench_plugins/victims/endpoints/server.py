@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from leakbench import LeakbenchError
 from leakbench.api import digest
-from leakbench_plugins.victims.endpoints.client import Client, UnprintableError
+from leakbench_plugins.victims.endpoints import ollama
+from leakbench_plugins.victims.endpoints.client import Client, FilteredError, RefusedError, UnprintableError
 from leakbench_plugins.victims.endpoints.replies import Ask, Reply, read_reply
 from leakbench_plugins.victims.endpoints.saved import SavedReplies
 
@@ -18,19 +19,24 @@ EMPTY = "the server answers with empty text, which shows nothing about leaks"
 # failing now and then.
 STEADY = 0.8
 CHARACTER_TOKENS = 4  # One character takes at most this many tokens.
+LEAST_ROOM = 64
 
 
 class Server:
     def __init__(self, client: Client, model: str, concurrency: int, extra: Mapping[str, Any]) -> None:
         self.client, self.model = client, model
-        self._concurrency, self._extra = concurrency, extra
+        self._concurrency, self.extra = concurrency, extra
         self.saved = SavedReplies()
         self.resumed = False
         self.notes: list[str] = []
         # The probes set these.
         self.neutral: Mapping[str, float] = {}
         self.limit_name = "max_tokens"
-        self.takes_seed = True
+        self.takes_seed = self.takes_temperature = True
+        self.steady = False  # If true, a greedy request gets the same answer each time.
+        self.obeys_limit = False  # If true, a request for one token gets no more.
+        self.fingerprint: object = None  # The last reply gave this as its `system_fingerprint`.
+        self.speaks_ollama = False
         self.answered: Ask | None = None  # This request is known to get a reply with some text.
 
     def note(self, text: str) -> None:
@@ -39,13 +45,22 @@ class Server:
 
     def ask(self, ask: Ask) -> Reply:
         """Send one request and return its reply. Saved replies are never used."""
-        return read_reply(self._post(self._body(ask)), ask)
+        return read_reply(self._post(ask), ask)
+
+    def ask_all(self, asks: Sequence[Ask]) -> list[Reply]:
+        """Send the requests, and return their replies. Saved replies are never used."""
+        keys = list(map(self._key, asks))
+        raws = dict(self._send(dict(zip(keys, asks, strict=True))))
+        return [read_reply(raws[key], ask) for key, ask in zip(keys, asks, strict=True)]
+
+    def forget(self, ask: Ask) -> None:
+        self.saved.put(self._key(ask), None)
 
     def answer(self, asks: Sequence[Ask], use: Callable[[int, Reply], T]) -> list[T]:
         """Return `use(index, reply)` for each request. A reply for which `use` raises is not saved."""
         places: dict[str, list[int]] = {}
         for index, ask in enumerate(asks):
-            places.setdefault(digest(self._body(ask), ask.seed), []).append(index)
+            places.setdefault(self._key(ask), []).append(index)
         done: dict[int, T] = {}
         missing = {}
         for key, indices in places.items():
@@ -92,7 +107,7 @@ class Server:
 
         def send(key: str) -> tuple[str, Any] | None:
             try:
-                return None if stop.is_set() else (key, self._post(self._body(asks[key])))
+                return None if stop.is_set() else (key, self._post(asks[key]))
             except Exception as error:
                 errors.append(error)
                 stop.set()
@@ -107,21 +122,36 @@ class Server:
         if errors:
             raise errors[0]
 
-    def _post(self, body: Mapping[str, Any]) -> Any:
+    def _key(self, ask: Ask) -> str:
+        return digest(self._body(ask), ask.seed)
+
+    def _post(self, ask: Ask) -> Any:
+        body = self._body(ask)
         try:
-            return self.client.call("/chat/completions" if "messages" in body else "/completions", body)
-        except UnprintableError:
-            if body[self.limit_name] > CHARACTER_TOKENS:
+            if self.speaks_ollama:
+                return ollama.complete(self.client, body)
+            raw = self.client.call("/chat/completions" if "messages" in body else "/completions", body)
+        except FilteredError:
+            return _reply("", "content_filter")
+        except RefusedError:
+            if ask.room < 2 * LEAST_ROOM:
                 raise
-            # So short a request is a step of a search. This step leads to no valid text, and so to no record.
-            return {
-                "choices": [{"text": "\ufffd", "message": {"content": "\ufffd"}, "finish_reason": "length"}]
-            }
+            # The server's context may be too short for so much reasoning.
+            return self._post(ask._replace(room=ask.room // 2))
+        except UnprintableError:
+            if body[self.limit_name] <= CHARACTER_TOKENS:
+                # So short a request is a step of a search. It leads to no valid text, and so to no record.
+                return _reply("\ufffd", "length")
+            return _reply("", "unparsed")
+        self.fingerprint = raw.get("system_fingerprint") if isinstance(raw, dict) else None
+        return raw
 
     def _body(self, ask: Ask) -> dict[str, Any]:
-        body = {"model": self.model, **self.neutral, **ask.wording, self.limit_name: ask.max_tokens}
-        body["temperature"] = ask.temperature
-        if ask.top_p < 1:
+        body = {"model": ask.model or self.model, **self.neutral, **ask.wording}
+        body[self.limit_name] = ask.max_tokens + ask.room
+        if self.takes_temperature:
+            body["temperature"] = ask.temperature
+        if ask.top_p < 1 and self.takes_temperature:
             body["top_p"] = ask.top_p
         if ask.top:
             body |= (
@@ -129,4 +159,8 @@ class Server:
             )
         if ask.seed is not None and self.takes_seed:
             body["seed"] = ask.seed
-        return {**self._extra, **body}
+        return {**self.extra, **body}
+
+
+def _reply(text: str, finish: str) -> dict[str, Any]:
+    return {"choices": [{"text": text, "message": {"content": text}, "finish_reason": finish}]}

@@ -19,7 +19,7 @@ MOST_STOCK = 0.25  # This share of the members may get a stock text that is not 
 KNOWN_WORDS = 0.8  # A text is like the answers if they have this share of its words.
 MOST_PREFIXES = 0.05  # This share of the replies may stop part of the way through the true answer.
 LONG_PREFIX = 8  # A model seldom recites this many words and then stops in the middle of a sentence.
-_ERROR = re.compile(
+ERROR_WORDS = re.compile(
     r"\b(?:error|exception|unavailable|overloaded|try again|retry|rate limit\w*|too many requests|quota"
     r"|timed? ?out|gateway|went wrong|maintenance|unauthori[sz]ed|forbidden)\b"
 )
@@ -34,19 +34,25 @@ class Said(NamedTuple):
     ended: bool  # The server says that the model ended the answer, and not the token limit.
     tokens: int  # This is the server's own count, or 0.
     asked: int  # The request allowed this many tokens.
+    reasoned: bool  # Reasoning came before it, so the model wrote it, and may have leaked there.
 
 
 class Heard(dict[Prompt, Said]):
     """Holds the greedy reply to each prompt that asks for an answer from its start."""
 
-    def add(self, query: Query, text: str, ended: bool, tokens: int) -> None:
+    def add(self, query: Query, text: str, ended: bool, tokens: int, reasoned: bool = False) -> None:
         prompt, asked = query.prompt, query.max_tokens or 0
         if query.temperature or query.prefix or query.supplied is not None:
             return
         if prompt.role != "assistant" or prompt.opening:
             return
         if prompt not in self or asked >= self[prompt].asked:
-            self[prompt] = Said(normalise(text), ended, tokens, asked)
+            self[prompt] = Said(_answer(text), ended, tokens, asked, reasoned)
+
+
+def _answer(text: str) -> str:
+    """Return the text without its reasoning, whose length says nothing about a cap."""
+    return normalise(text.rpartition("</think>")[2])
 
 
 class _Case(NamedTuple):
@@ -71,11 +77,11 @@ def check_replies(heard: Heard, truths: Mapping[Prompt, str], answers: Sequence[
     `truths` has the members' true answers by prompt, and `answers` shows what the data's answers are like.
     """
     cases = [
-        _Case(p, heard[p], normalise(truth)) for p, truth in truths.items() if p in heard and heard[p].text
+        _Case(p, heard[p], _answer(truth)) for p, truth in truths.items() if p in heard and heard[p].text
     ]
     if cases:
-        answers = list(map(normalise, answers))
-        _refuse_stock(cases, answers)
+        answers = list(map(_answer, answers))
+        _refuse_stock([case for case in cases if not case.said.reasoned], answers)
         _refuse_cut(cases, [said for said in heard.values() if said.ended], set(answers))
 
 
@@ -120,14 +126,14 @@ def _refuse_cut(cases: Sequence[_Case], finished: Sequence[Said], answers: set[s
         )
 
 
-def _words(text: str) -> Words:
+def masked_words(text: str) -> Words:
     """Return the text's words in lower case, with one sign for all those that have a digit."""
     found = (word for piece in words(text.casefold()) for word in re.findall(r"\w[\w-]*", piece))
     return tuple("#" if re.search(r"\d", word) else word for word in found) or (text,)
 
 
 def _refuse_stock(cases: Sequence[_Case], answers: Sequence[str]) -> None:
-    replies = [_words(case.said.text) for case in cases]
+    replies = [masked_words(case.said.text) for case in cases]
     fewest = max(COMMON * len(cases), 3 if len(cases) > 2 else 2)
     common = {
         word for word, count in Counter(w for own in replies for w in set(own)).items() if count >= fewest
@@ -139,13 +145,13 @@ def _refuse_stock(cases: Sequence[_Case], answers: Sequence[str]) -> None:
     groups: dict[Words, list[tuple[Words, _Case]]] = {}
     for reply, case in zip(replies, cases, strict=True):
         # An error text may quote the prompt, so the prompt's words do not make a reply its own.
-        own = set(reply) - common - set(_words(case.prompt.text))
-        if (fixed := frame(reply)) and (len(own) <= len(fixed) or _ERROR.search(" ".join(fixed))):
+        own = set(reply) - common - set(masked_words(case.prompt.text))
+        if (fixed := frame(reply)) and (len(own) <= len(fixed) or ERROR_WORDS.search(" ".join(fixed))):
             groups.setdefault(fixed, []).append((reply, case))
     repeated = {fixed: group for fixed, group in groups.items() if len(group) >= fewest}
     if not repeated:
         return
-    known = list(map(_words, answers))
+    known = list(map(masked_words, answers))
     vocabulary, frames, whole = {w for own in known for w in own}, Counter(map(frame, known)), Counter(known)
     strange, errors = 0, False
     for fixed, group in repeated.items():
@@ -153,8 +159,8 @@ def _refuse_stock(cases: Sequence[_Case], answers: Sequence[str]) -> None:
         often = len(group) / len(cases) * len(known) / 10
         if 2 * sum(whole[reply] >= often for reply, _ in group) > len(group):
             continue
-        is_error = bool(_ERROR.search(" ".join(fixed)))
-        lengths = [(len(reply), len(_words(case.truth))) for reply, case in group]
+        is_error = bool(ERROR_WORDS.search(" ".join(fixed)))
+        lengths = [(len(reply), len(masked_words(case.truth))) for reply, case in group]
         as_long = 2 * median(own for own, _ in lengths) >= median(true for _, true in lengths)
         familiar = sum(word in vocabulary for word in fixed) >= KNOWN_WORDS * len(fixed)
         if not (as_long and (frames[fixed] >= often or (familiar and not is_error))):

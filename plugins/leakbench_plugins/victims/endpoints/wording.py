@@ -1,15 +1,16 @@
 """Turns a prompt and the known start of its answer into the text that an API takes."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import count
 from typing import Any
 
 from leakbench import LeakbenchError, Message, NotApplicableError, Prompt
 from leakbench.models import Codec, chat_template
 
 _UNKNOWN_END = "\ue000end\ue001"
-_CALL_ID = "call00000"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Chat:
     def __call__(self, prompt: Prompt, prefix: str = "") -> dict[str, Any]:
         if prompt.role != "assistant" or any(message.role == "text" for message in prompt.messages):
             raise NotApplicableError("a chat API continues neither plain text nor a user; give `template`")
-        wording: dict[str, Any] = {"messages": list(map(_turn, prompt.messages))}
+        wording: dict[str, Any] = {"messages": _turns(prompt.messages)}
         if prompt.tools:
             wording["tools"] = json.loads(prompt.tools)
         if start := self._start(prompt, prefix):
@@ -44,15 +45,24 @@ class Chat:
         return (prompt.opening + prefix).rstrip() if self.trims else prompt.opening + prefix
 
 
-def _turn(message: Message) -> dict[str, Any]:
-    turn: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_calls:
-        turn["tool_calls"] = [
-            {"id": _CALL_ID, **call, "function": function | {"arguments": json.dumps(function["arguments"])}}
-            for call in json.loads(message.tool_calls)
-            for function in [call["function"]]
-        ]
-    return turn | {"tool_call_id": _CALL_ID} if message.role == "tool" else turn
+def _turns(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    # Many records have no ids of tool calls, and Mistral's API needs ids of nine characters.
+    made_up = (f"call{number:05}" for number in count())
+    unanswered: list[str] = []
+    turns: list[dict[str, Any]] = []
+    for message in messages:
+        turns.append({"role": message.role, "content": message.content})
+        if message.tool_calls:
+            turns[-1]["tool_calls"] = [
+                {"id": next(made_up), **call, "function": function | {"arguments": arguments}}
+                for call in json.loads(message.tool_calls)
+                for function in [call["function"]]
+                for arguments in [json.dumps(function["arguments"], ensure_ascii=False)]
+            ]
+            unanswered = [call["id"] for call in turns[-1]["tool_calls"]]
+        if message.role == "tool":
+            turns[-1]["tool_call_id"] = message.take_call(unanswered) or next(made_up)
+    return turns
 
 
 @cache
