@@ -179,9 +179,10 @@ def test_it_does_so_in_a_search_and_in_the_rest_of_a_long_answer(
 
 def test_an_audit_names_the_record_that_got_no_answer(gated, server, unseen, base):
     question, keys = unseen
-    server.fault = lambda body: question in str(body) and NO_ANSWER["prompt filtered"]
-    words = "\n".join(gated({"base": base}, domain=keys["domain"], **AUDIT).messages)
-    assert "1 record that got no answer, and may leak: unseen.jsonl:3" in words and "all 8" not in words
+    server.fault = lambda body: NO_ANSWER["prompt filtered"] if question in str(body) else base_answer(body)
+    lines = gated({"base": base}, domain=keys["domain"], **AUDIT).messages
+    assert "  1 record that got no answer, and may leak: unseen.jsonl:3" in lines
+    assert "only 7 of 8 records tested" in lines[0]
 
 
 def test_a_passing_error_text_is_asked_again(gated, server, clinic):
