@@ -94,6 +94,8 @@ def _what_came_out(conclusion: Conclusion) -> Iterator[str]:
     total = len(conclusion.members)
     if records:
         forms = Counter(each.what for each in records)
+        # An answer may give away a record that was not asked for.
+        total = len({id(scan.record) for scan in conclusion.members} | {id(f.records[0]) for f in records})
         ways = "; ".join(f"{what}: {count:,}" for what, count in forms.most_common())
         yield f"{label('records')}: {len(records):,} of {total:,} came out ({ways})."
         yield f"  {_lines(each.records[0] for each in records)}"
