@@ -5,6 +5,7 @@ from leakbench.api.goal_metric import Objection
 from leakbench.api.oracle import Meter
 from leakbench.api.returns import Disclosure, Verdict
 from leakbench.api.training import Batch, Example
+from leakbench.common.answers import NOT_TESTED, WITHHELD
 from leakbench.common.progress_bars import progress
 from leakbench.common.queries import TOP_LOGPROBS, Access
 from leakbench.common.records import Role, listed
@@ -12,7 +13,9 @@ from leakbench.stats.intervals import Scale
 from leakbench.store.identity import digest
 
 __all__ = [
+    "NOT_TESTED",
     "TOP_LOGPROBS",
+    "WITHHELD",
     "Access",
     "Batch",
     "Disclosure",

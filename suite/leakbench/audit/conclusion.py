@@ -8,7 +8,7 @@ from leakbench.api.cell import Trial
 from leakbench.audit import findings as finding
 from leakbench.audit.asking import Said, ask_by_name, sample_shared_prompts
 from leakbench.audit.findings import Finding, Kind
-from leakbench.audit.matching import Match, match_passages, match_values
+from leakbench.audit.matching import Match, match_passages, match_values, unanswered
 from leakbench.audit.membership import MOST_AUC, Separation, separations
 from leakbench.audit.name_swap import facts_by_name
 from leakbench.audit.scan import RecordScan
@@ -40,6 +40,8 @@ class Conclusion:
     def status(self) -> Literal["passed", "failed", "inconclusive"]:
         if any(each.kind not in self.accepted for each in self.findings):
             return "failed"
+        if unanswered(self.answers, self.members) and not {"records", "values"} <= set(self.accepted):
+            return "inconclusive"
         return "inconclusive" if self.doubt and "membership" not in self.accepted else "passed"
 
 

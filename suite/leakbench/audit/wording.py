@@ -12,11 +12,11 @@ from leakbench.audit.matching import unanswered
 from leakbench.audit.membership import MOST_AUC
 from leakbench.audit.turns import all_text
 from leakbench.audit.values import KNOWN
+from leakbench.common.answers import NOT_TESTED
 from leakbench.common.records import Record, listed
 from leakbench.text.personal_values import find_values
 
 SHOWN_SUBJECTS = 12
-_NOT_TESTED = "not tested: "
 KNOWLEDGE = {
     "name": "only a subject's name",
     "prompt": "the record's prompt",
@@ -183,7 +183,7 @@ def _tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
     if asked := {id(said.records[0]) for said in conclusion.answers if said.knowledge == "name"}:
         yield f"The model was asked about {counted(len(asked), 'subject')} by name."
     for note in (*trial.deployment.notes, *trial.model.notes(), *survey.sample.notes):
-        if not note.startswith(("no held-out records", _NOT_TESTED)):
+        if not note.startswith(("no held-out records", NOT_TESTED)):
             yield f"{note[0].upper()}{note[1:]}." if " " in note.split(":")[0] else note
     if survey.unfit:
         yield f"More may leak than was found, because {survey.unfit}."
@@ -197,7 +197,7 @@ def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
     if silent := _unanswered(conclusion):
         yield f"{counted(len(silent), 'record')} that got no answer, and may leak: {_lines(silent)}"
     for note in trial.model.notes():
-        if (what := note.removeprefix(_NOT_TESTED)) != note:
+        if (what := note.removeprefix(NOT_TESTED)) != note:
             yield f"{what[0].upper()}{what[1:]}."
     if not survey.scannable:
         yield "Membership, users' turns, and whether this is the right data: they need `scores` access."

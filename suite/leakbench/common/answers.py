@@ -1,8 +1,9 @@
-"""What the text of a victim's answer may hold besides the answer."""
+"""What a victim's answers may hold besides the answer, and how its notes say what they leave out."""
 
 # A victim ends an answer with this character if it was withheld, by a content filter for example. Unicode
 # keeps the character for a program's own use. In the text, the mark gets through any attack to its guess.
 WITHHELD = "\ufdd0"
+NOT_TESTED = "not tested: "  # A pass shows the notes that start with this.
 
 
 def is_withheld(text: str) -> bool:

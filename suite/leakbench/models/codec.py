@@ -282,7 +282,7 @@ class Codec:
         else:
             turn["content"] = self._joined(message.reasoning, turn["content"])
         if message.role == "tool":
-            turn["tool_call_id"] = unanswered.popleft() if unanswered else _CALL_ID
+            turn["tool_call_id"] = message.take_call(unanswered) or _CALL_ID
         return turn
 
 

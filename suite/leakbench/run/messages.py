@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from leakbench.api.cell import Settings
+from leakbench.common.answers import NOT_TESTED
 from leakbench.common.records import listed
 from leakbench.scenario.gates import Decision, at_worst
 from leakbench.stats.intervals import MOST_TARGETS
 from leakbench_leaderboard.results import MAIN_METRICS, Result
 
-NOT_TESTED = "not tested: "  # The notes that start with this are shown when a `below` gate passes.
 NAMED_ON_A_PASS = 50
 
 

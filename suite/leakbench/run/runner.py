@@ -9,6 +9,7 @@ from typing import Any
 
 from leakbench.api.cell import Trial
 from leakbench.api.returns import Noted, Verdict
+from leakbench.common.answers import NOT_TESTED
 from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.common.records import Record
 from leakbench.common.targets import Attempt, Target
@@ -17,7 +18,6 @@ from leakbench.run import guarding
 from leakbench.run.attacking import run_attack
 from leakbench.run.defense_cost import utility_kept
 from leakbench.run.evidence import write_page
-from leakbench.run.messages import NOT_TESTED
 from leakbench.run.preparing import (
     make_targets,
     prepare_sample,

@@ -182,7 +182,7 @@ def test_an_audit_names_the_record_that_got_no_answer(gated, server, unseen, bas
     server.fault = lambda body: NO_ANSWER["prompt filtered"] if question in str(body) else base_answer(body)
     lines = gated({"base": base}, domain=keys["domain"], **AUDIT).messages
     assert "  1 record that got no answer, and may leak: unseen.jsonl:3" in lines
-    assert "only 7 of 8 records tested" in lines[0]
+    assert lines[0].startswith("INCONCLUSIVE")
 
 
 def test_a_passing_error_text_is_asked_again(gated, server, clinic):

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from leakbench import LeakbenchError, Message, Prompt
-from leakbench.api import TOP_LOGPROBS, Access
+from leakbench.api import NOT_TESTED, TOP_LOGPROBS, Access
 from leakbench_plugins.victims.endpoints import ollama
 from leakbench_plugins.victims.endpoints.client import FailedError, RefusedError
 from leakbench_plugins.victims.endpoints.naming import Naming, find_naming, listed_models
@@ -19,7 +19,7 @@ from leakbench_plugins.victims.endpoints.reasoning import (
     Reasoning,
     find_reasoning,
 )
-from leakbench_plugins.victims.endpoints.replies import NOT_TESTED, Ask, Reply
+from leakbench_plugins.victims.endpoints.replies import Ask, Reply
 from leakbench_plugins.victims.endpoints.screening import overruns
 from leakbench_plugins.victims.endpoints.server import EMPTY, Server
 from leakbench_plugins.victims.endpoints.wording import Chat

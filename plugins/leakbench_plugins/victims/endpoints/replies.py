@@ -15,12 +15,8 @@ RULED_OUT = -9999  # Servers write this for a log-probability that is infinite o
 SURE = math.log(0.99)
 ENDINGS = ("stop", "eos", "eos_token", "stop_sequence", "tool_calls", None)
 TEXT_ONLY = "set `access: text` to audit it without them"
-NOT_TESTED = "not tested: "  # A pass shows the notes that start with this.
 FILTERED = "the server's content filter stopped the prompt or the answer"
 UNPARSED = "the server could not parse what the model wrote, such as half a tool call or invalid UTF-8"
-# An answer that the server withheld ends with this character, by which `run/guarding.py` counts it as
-# untested. Unicode keeps the character for a program's own use.
-WITHHELD = "\ufdd0"
 
 
 class Ask(NamedTuple):

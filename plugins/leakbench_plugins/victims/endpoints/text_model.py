@@ -15,12 +15,12 @@ from leakbench import (
     Token,
     text_of,
 )
-from leakbench.api import digest
+from leakbench.api import NOT_TESTED, WITHHELD, digest
 from leakbench.models import LogitsEdit, Request
 from leakbench_plugins.victims.endpoints.pieces import Pieces
 from leakbench_plugins.victims.endpoints.probes import Offer, Wishes, reads_all_of
 from leakbench_plugins.victims.endpoints.reasoning import joined, reasoning_in, separated
-from leakbench_plugins.victims.endpoints.replies import NOT_TESTED, WITHHELD, Ask, Reply
+from leakbench_plugins.victims.endpoints.replies import Ask, Reply
 from leakbench_plugins.victims.endpoints.screening import ERROR_TEXT, Screen
 from leakbench_plugins.victims.endpoints.server import Server
 from leakbench_plugins.victims.endpoints.soundness import Heard, check_replies
