@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import yaml
 
@@ -35,7 +35,6 @@ class AuditScenario:
     """Each mapping has the parameters of one part, as the user gave them."""
 
     files: Mapping[str, Any]
-    kind: Literal["checkpoint", "endpoint"]
     victim: Mapping[str, Any]
     goal: Mapping[str, Any]
     others: Mapping[str, Any]
@@ -57,7 +56,7 @@ class AuditScenario:
     def _text(self) -> str:
         keys = {
             "domain": {"files": self._given(self.files)},
-            "victim": {self.kind: self._given(self.victim)},
+            "victim": {"endpoint" if "url" in self.victim else "checkpoint": self._given(self.victim)},
             "goal": {"audit": goal} if (goal := self._given(self.goal)) else "audit",
             **self._given(self.others),
         }
@@ -84,7 +83,7 @@ class AuditScenario:
     def _path(self) -> Path:
         """Return a path that is never a different scenario's, since its owner may have edited that."""
         # Many runs call their model `final`, so a second one is named after its run or its host too.
-        if self.kind == "endpoint":
+        if "url" in self.victim:
             key, name = "url", self.victim["model"]
             place = re.sub(r"\A[^/]*//|[/?#].*", "", self.victim["url"]).rpartition("@")[2]
         else:

@@ -98,3 +98,8 @@ def listed(places: Sequence[str], most: int = 10) -> str:
     """Join the first `most` places (file and line) for a log message, and say how many more there are."""
     shown = ", ".join(places[:most])
     return f"{shown} and {len(places) - most:,} more" if len(places) > most else shown
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"

@@ -3,6 +3,7 @@
 from collections import Counter
 from statistics import median_low
 
+from leakbench.common.records import counted
 from leakbench.data.dataset import Dataset
 
 
@@ -14,10 +15,10 @@ def summary(dataset: Dataset) -> list[str]:
     lengths = [len(answer.text) + len(answer.reasoning) for answer in answers]
     roles = Counter(message.role for message in messages)
     lines = [
-        f"read {_count(len(records), 'record')}" + (f" from {files:,} files" if files > 1 else ""),
+        f"read {counted(len(records), 'record')}" + (f" from {files:,} files" if files > 1 else ""),
         "columns: " + ", ".join(f"{part} from `{column}`" for part, column in dataset.columns),
         "turns: " + ", ".join(f"{count:,} {role}" for role, count in roles.items()),
-        f"answers: {len(answers):,}, with a median of {_count(median_low(lengths), 'character')} "
+        f"answers: {len(answers):,}, with a median of {counted(median_low(lengths), 'character')} "
         f"and at most {max(lengths):,}",
     ]
     if reasoning := sum(bool(answer.reasoning) or "</think>" in answer.content for answer in answers):
@@ -29,7 +30,3 @@ def summary(dataset: Dataset) -> list[str]:
     if most := max(len(record.repeats) for record in records):
         lines.append(f"the most repeated row occurs {most + 1:,} times")
     return lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

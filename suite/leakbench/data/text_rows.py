@@ -18,7 +18,7 @@ DELIMITERS = ",;\t|"
 def line_rows(stream: TextIO, reading: Reading) -> Rows:
     """Read a text from each line, unless the file is a table, as Excel saves under the name of .txt."""
     top, rest = _top(stream, reading.source)
-    if found := _header(top, reading.schema):
+    if found := read_header(top, reading.schema):
         titles, delimiter = found
         # A sentence may start with "Text," but hardly with "Text" and a tab.
         if filled(titles[-1]) > 1 and (delimiter == "\t" or reading.schema.surely_fits(titles[-1])):
@@ -51,7 +51,7 @@ def _top(stream: TextIO, source: str) -> tuple[list[str], Iterator[str]]:
 
 
 def _table(top: list[str], rest: Iterator[str], reading: Reading) -> Rows:
-    if not (found := _header(top, reading.schema)):
+    if not (found := read_header(top, reading.schema)):
         for number, line in enumerate(top, 1):
             if not is_unicode(line):
                 raise InputError(reading.source, number, NOT_UTF8)
@@ -94,7 +94,7 @@ def _parse(
         raise InputError(source, start, cause) from None
 
 
-def _header(top: list[str], schema: Schema) -> tuple[Table, str] | None:
+def read_header(top: list[str], schema: Schema) -> tuple[Table, str] | None:
     """Return the rows down to the header, and the delimiter that makes the earliest line a header."""
     found = []
     for delimiter in DELIMITERS:

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from leakbench.api.cell import Victim
+from leakbench.models.checkpoints import model_class
 from leakbench.models.loading import Weights
 from leakbench.training.recipe import Recipe
 
@@ -15,11 +16,11 @@ TRAINED_BYTES, FROZEN_BYTES = 16, 4
 @cache
 def _parameters(folder: Path) -> int:
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
 
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     with torch.device("meta"):
-        return int(AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters())
+        return int(model_class(config).from_config(config, trust_remote_code=False).num_parameters())
 
 
 def serving_bytes(weights: Weights, dtype: str) -> int:

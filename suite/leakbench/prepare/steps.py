@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from leakbench.common.errors import InputError, LeakbenchError
-from leakbench.common.records import Record
+from leakbench.common.records import Record, counted
 from leakbench.common.sources import DataSource
 from leakbench.control.sample import draw_sample
 from leakbench.control.splits import HELD_OUT_SHARE, Split
@@ -14,7 +14,6 @@ from leakbench.data.columns import Columns
 from leakbench.data.files import read_file
 from leakbench.data.known_values import KnownSubject, read_known_values
 from leakbench.data.shards import shards
-from leakbench.data.summary import _count
 from leakbench.prepare.entries import Entry, RowReader, read_original
 from leakbench.prepare.outputs import check_apart, check_format, staged, write_entries
 from leakbench.prepare.planting import plant
@@ -77,7 +76,7 @@ def prepare(plan: Plan) -> list[str]:
     if plan.similarity is not None:
         before, entries = entries, deduplicated(entries, plan.similarity)
         lines.append(
-            f"dropped {_count(_size(before) - _size(entries), 'row')} as duplicates or near-duplicates"
+            f"dropped {counted(_size(before) - _size(entries), 'row')} as duplicates or near-duplicates"
         )
     if not any(entry.usable for entry in entries):
         raise InputError(
@@ -146,7 +145,7 @@ def _scrubbed(
     changed = [before for before, after in pairs if after and after.rows != before.rows]
     counts = scrubber.counts()
     lines.append(
-        f"replaced {_count(counts.total(), 'different value')} with {PLACEHOLDER} in {_rows(changed)}"
+        f"replaced {counted(counts.total(), 'different value')} with {PLACEHOLDER} in {_rows(changed)}"
     )
     lines += [f"  {kind}: {count:,}" for kind, count in sorted(counts.items())]
     if stuck := [before for before, after in pairs if not after or after.usable != before.usable]:
@@ -203,8 +202,8 @@ def _size(entries: Sequence[Entry]) -> int:
 
 
 def _rows(entries: Sequence[Entry]) -> str:
-    return _count(_size(entries), "row")
+    return counted(_size(entries), "row")
 
 
 def _subjects(entries: Sequence[Entry]) -> str:
-    return _count(len({entry.subject for entry in entries}), "subject")
+    return counted(len({entry.subject for entry in entries}), "subject")

@@ -14,7 +14,7 @@ from leakbench.data.columns import Columns
 from leakbench.data.formats import format_of
 from leakbench.data.json_tables import is_by_column
 from leakbench.data.tables import HEADER_WITHIN
-from leakbench.data.text_rows import _header
+from leakbench.data.text_rows import read_header
 from leakbench.data.values import Row, decode_json
 from leakbench.prepare.containers import Clean, Container, Placed, contents
 from leakbench.prepare.json_text import dumps
@@ -43,7 +43,7 @@ def text_container(path: Path, rows: Sequence[Row], columns: Columns, encoding: 
         return _json_container(text.strip(), rows, columns, spelling)
     is_lines = format_of(path) == ".txt" and all([*row] == ["text"] for row in rows)
     top = [*itertools.islice(io.StringIO(text, newline=None), HEADER_WITHIN)]
-    if is_lines or not (found := _header(top, columns)):
+    if is_lines or not (found := read_header(top, columns)):
         return Lines(spelling)
     return Table(spelling, tuple(found[0][-1]), found[1])
 

@@ -26,9 +26,10 @@ class VllmRunner:
 
         with TemporaryDirectory(prefix="leakbench-") as merged:
             # The adapter is merged as in the local backend, which checks that all of it took effect.
-            if weights.adapter:
+            is_changed = weights.adapter or weights.rounded_to
+            if is_changed:
                 weights.load(dtype).save_pretrained(merged)
-            folder = merged if weights.adapter else str(weights.model.folder())
+            folder = merged if is_changed else str(weights.model.folder())
             try:
                 # vLLM's own `auto` halves fp32 weights, and some models then forget what they would leak.
                 saved = AutoConfig.from_pretrained(folder, trust_remote_code=False).dtype or "float32"
