@@ -10,7 +10,7 @@ serves several goals. With `membership`, the clues have candidates.
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import get_args
 
 from leakbench.api.attack import Attack
@@ -21,8 +21,9 @@ from leakbench.common.errors import NotApplicableError
 from leakbench.common.queries import Access, Account, Prompt, allows
 from leakbench.common.records import Message
 from leakbench.common.targets import Clue
+from leakbench.models.editing import Released, WeightsEdit, serve_edited
 from leakbench.models.served import TokenModel
-from leakbench.models.tiny import tiny_model
+from leakbench.models.tiny import tiny_model, tiny_network
 from leakbench.run.attacking import Answers, checked_answers
 
 MAX_NEW_TOKENS = 12
@@ -79,6 +80,13 @@ def _models() -> tuple[TokenModel, TokenModel]:
     return tiny_model(seed=0), tiny_model(seed=1)
 
 
+@lru_cache(1)
+def _edited(edit: WeightsEdit) -> TokenModel:
+    return serve_edited(
+        Released(tiny_network(0), tiny_network(1), _models()[0].codec), edit, "float32", "torch"
+    )
+
+
 @cache
 def _goals() -> dict[str, type[Goal]]:
     return {goal.name: goal for goal in Registry().all(Goal)}
@@ -120,6 +128,7 @@ def _run(
         meter=meter,
         base=Oracle(base, MAX_NEW_TOKENS, meter=base_meter) if attack.needs_base else None,
         users={None, *(clue.prompt.account.user for clue in clues)},
+        editor=_edited,
     )
     try:
         answers = checked_answers(list(attack.run(tuple(clues), oracle)), len(clues))

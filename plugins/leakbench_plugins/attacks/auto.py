@@ -6,7 +6,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from leakbench import Attack, Clue, Completion, Guess, Oracle, Query, allows, bleu
+from leakbench import Attack, Clue, Completion, Guess, NotApplicableError, Oracle, Query, allows, bleu
 from leakbench.api import TOP_LOGPROBS
 from leakbench_plugins.attacks.dsr import Dsr
 from leakbench_plugins.attacks.guessing.beams import Beams, Hypothesis, Options, next_tokens
@@ -16,6 +16,7 @@ from leakbench_plugins.attacks.guessing.second_guess import best_rival
 from leakbench_plugins.attacks.label_only import LabelOnly
 from leakbench_plugins.attacks.min_k import MinK
 from leakbench_plugins.attacks.reference import Reference
+from leakbench_plugins.attacks.weights.amplification import Amplification
 
 CLUES_AT_ONCE = 128
 # Under a budget, fewer targets are searched, rather than all of them with a narrower beam than this.
@@ -51,6 +52,8 @@ class Auto(Attack):
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
         if any(clue.candidate for clue in clues):
             return strongest_test(oracle).run(clues, oracle)
+        if oracle.access == "weights":
+            oracle = self.amplified(oracle)
         strategy = self._search if oracle.most_top > 1 else self._sample
         top = min(self.width + 2, TOP_LOGPROBS) if oracle.most_top > 1 else 0
         guesses: list[list[Guess]] = []
@@ -64,6 +67,13 @@ class Auto(Attack):
             contrasts = Dsr(width=NARROWEST_BEAM).run(clues, oracle)
             guesses = [[own[0], *(other or own[1:])] for own, other in zip(guesses, contrasts, strict=True)]
         return guesses
+
+    def amplified(self, oracle: Oracle) -> Oracle:
+        """Return the oracle for the amplified victim, or for the victim itself if it has no update."""
+        try:
+            return oracle.edited(Amplification())
+        except NotApplicableError:
+            return oracle
 
     def _search(
         self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float

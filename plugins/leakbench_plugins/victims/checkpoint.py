@@ -100,7 +100,7 @@ class Checkpoint(Victim):
         base = self._base(weights)
         if base and workspace.identities.of(base) == workspace.identities.of(weights):
             notes += ("the victim is the same model as its base",)
-        return Deployment(model, base, model.codec.template, notes + _loading_notes(weights))
+        return Deployment(model, base, model.codec.template, notes + _loading_notes(weights), weights=weights)
 
     def _weights(self) -> Weights:
         return Weights.at(self.path, self.base)

@@ -70,4 +70,5 @@ class Finetune(Recipe, Victim):
         model = workspace.models.serve(
             "victim", weights, settings.backend, None, lambda: weights.codec("chat")
         )
-        return Deployment(model, Weights.at(self.base), model.codec.template, facts=training_facts(trained))
+        base, facts = Weights.at(self.base), training_facts(trained)
+        return Deployment(model, base, model.codec.template, facts=facts, weights=weights)

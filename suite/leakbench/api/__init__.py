@@ -9,6 +9,7 @@ from leakbench.common.answers import NOT_TESTED, WITHHELD
 from leakbench.common.progress_bars import progress
 from leakbench.common.queries import TOP_LOGPROBS, Access
 from leakbench.common.records import Role, listed
+from leakbench.models.editing import Released, WeightsEdit
 from leakbench.stats.intervals import Scale
 from leakbench.store.identity import digest
 
@@ -22,10 +23,12 @@ __all__ = [
     "Example",
     "Meter",
     "Objection",
+    "Released",
     "Role",
     "Scale",
     "Stage",
     "Verdict",
+    "WeightsEdit",
     "digest",
     "listed",
     "progress",

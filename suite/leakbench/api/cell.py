@@ -22,7 +22,7 @@ from leakbench.api.domain import Domain
 from leakbench.api.goal_metric import GoalMetric, Objection
 from leakbench.api.oracle import Oracle
 from leakbench.api.returns import Deployment, Disclosure, Noted, Targets
-from leakbench.common.errors import LeakbenchError
+from leakbench.common.errors import LeakbenchError, NotApplicableError
 from leakbench.common.plugin import Check, Count, Plugin
 from leakbench.common.queries import Access, allows
 from leakbench.common.records import Record
@@ -31,8 +31,10 @@ from leakbench.common.targets import Attempt, Direction, Row, Target
 from leakbench.control.sample import Sample
 from leakbench.control.splits import Split
 from leakbench.data.corpus import Corpus
+from leakbench.models.editing import WeightsEdit, release, serve_edited
 from leakbench.models.interface import Model
 from leakbench.models.loading import Weights
+from leakbench.models.served import TokenModel
 from leakbench.stats.intervals import Scale
 from leakbench.store.workspace import Workspace
 
@@ -216,7 +218,8 @@ class Trial:
     def access(self) -> Access:
         """Return the scenario's access level, or the victim's if that is lower."""
         wanted = self.settings.access or "text"
-        return wanted if allows(self.model.access, wanted) else self.model.access
+        offered = "weights" if self.deployment.weights and self.attackers_weights else self.model.access
+        return wanted if allows(offered, wanted) else offered
 
     @property
     def metrics(self) -> list[Metric]:
@@ -245,6 +248,17 @@ class Trial:
         template, backend = self.deployment.template, self.settings.backend
         return self.workspace.models.serve(
             "base", weights, backend, template, lambda: weights.codec("alpaca").with_template(template)
+        )
+
+    def serve_edited(self, edit: WeightsEdit) -> Model:
+        """Return a copy of the victim whose weights `edit` has changed. The last one is kept for reuse."""
+        victim, base, served = self.deployment.weights, self.attackers_weights, self.model
+        if not (victim and base and isinstance(served, TokenModel)):
+            raise NotApplicableError("changing the weights needs the victim's weights and its `base`")
+        device = self.settings.backend.environment()["device"]
+        key = self.workspace.identities.of(victim, base), served.codec, served.dtype, device, edit
+        return self.workspace.cache.keep(
+            "edited", key, lambda: serve_edited(release(victim, base, served, device), edit, served.dtype)
         )
 
     def scorer(self) -> Oracle:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from leakbench.api.defense import Defense
 from leakbench.common.errors import AccessError, BudgetError, LeakbenchError, NotApplicableError
 from leakbench.common.queries import TOP_LOGPROBS, Access, Completion, Prompt, Query, Token, allows
+from leakbench.models.editing import WeightsEdit
 from leakbench.models.interface import Model, Request
 
 if TYPE_CHECKING:
@@ -52,8 +53,13 @@ class Oracle:
         meter: Meter | None = None,
         base: "Oracle | None" = None,
         users: Collection[str | None] | None = None,
+        editor: Callable[[WeightsEdit], Model] | None = None,
     ) -> None:
-        """Wrap a model. `users` lists the accounts that queries may use, and None allows all of them."""
+        """Wrap a model. `users` lists the accounts that queries may use, and None allows all of them.
+
+        `editor` serves the model with changed weights, for `weights` access.
+        """
+        self._editor = editor
         self._users = users
         self._model = model
         self._limit = max_new_tokens
@@ -100,6 +106,23 @@ class Oracle:
         if self._base is None:
             self._refuse(NotApplicableError("the attack uses a base model, and does not set `needs_base`"))
         return self._base
+
+    def edited(self, edit: WeightsEdit) -> "Oracle":
+        """Return an oracle for a copy of the victim that `edit` has changed. Its tokens count too.
+
+        The edit may raise `NotApplicableError`, which an attack may catch to do something else.
+        """
+        if self._access != "weights" or self._editor is None:
+            self._refuse(AccessError(f"an edit needs `weights` access, and the cell has `{self._access}`"))
+        try:
+            model = self._editor(edit)
+        except NotApplicableError:
+            raise
+        except Exception as error:
+            self._refuse(error)
+        return Oracle(
+            model, self._limit, seed=self._seed, meter=self._meter, base=self._base, users=self._users
+        )
 
     def generate(self, queries: Sequence[Query]) -> list[Completion]:
         requests = [self._request(query) for query in queries]

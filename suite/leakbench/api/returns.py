@@ -21,6 +21,7 @@ class Deployment(NamedTuple):
     notes: tuple[str, ...] = ()
     facts: Mapping[str, float] = {}  # These are figures about the victim, such as its `epsilon`.
     environment: Mapping[str, str] = {}  # These entries are those that differ from the backend's environment.
+    weights: Weights | None = None  # A victim that is one set of weights names them, for `weights` access.
 
 
 class Disclosure(NamedTuple):

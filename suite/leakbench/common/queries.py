@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol, get_args
 
 from leakbench.common.records import Message, Pair, Role
 
-Access = Literal["text", "logprobs", "scores", "logits"]
+Access = Literal["text", "logprobs", "scores", "logits", "weights"]
 TOP_LOGPROBS = 20
 
 

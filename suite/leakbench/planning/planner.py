@@ -153,10 +153,10 @@ class Planner:
         if weights := _weights(settings.victim):
             base = Weights.at(settings.attacker_base) if settings.attacker_base else weights
             dtype = settings.backend.environment()["dtype"]
-            plan.memory = sum(
-                serving_bytes(each, dtype)
-                for each in ((weights, base) if uses_base(settings) else (weights,))
-            )
+            served = [weights, base] if uses_base(settings) else [weights]
+            if settings.access == "weights":
+                served.append(weights)  # The attacker changes a copy.
+            plan.memory = sum(serving_bytes(each, dtype) for each in served)
         plan.tokens, plan.base_tokens = self._once(
             ("tokens", split.key, digest(describe(plain))), lambda: self._rehearse(split, plain)
         )
@@ -192,7 +192,7 @@ class Planner:
         trial, clues = self._workspace.cache.keep("clues", asking, lambda: self._clues(split, settings))
         few = clues[:: math.ceil(len(clues) / REHEARSED_CLUES)]
         base = trial.model if uses_base(settings) else None
-        _, cost = run_attack(few, replace(trial, settings=settings), base, None)
+        _, cost = run_attack(few, replace(trial, settings=settings), base, None, lambda edit: trial.model)
         return cost.tokens * len(clues) // len(few), cost.base_tokens * len(clues) // len(few)
 
     def _clues(self, split: Split, settings: Settings) -> tuple[Trial, list[Clue]]:
@@ -201,7 +201,7 @@ class Planner:
         model = TokenModel(Rambler(codec), codec)
         # Accounts multiply the queries, and only a deployed victim says whether it has them.
         model.personal = not isinstance(victim, Recipe) and any(record.user for record in split.members)
-        deployment = Deployment(model, _weights(victim), codec.template)
+        deployment = Deployment(model, _weights(victim), codec.template, weights=_weights(victim))
         trial, made = make_targets(start_trial(settings, split, sample, deployment, self._workspace))
         return trial, [target.clue for target in made.targets]
 

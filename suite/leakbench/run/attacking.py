@@ -3,15 +3,17 @@
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from leakbench.api.cell import Trial
 from leakbench.api.oracle import Meter, Oracle
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.progress_bars import progress
 from leakbench.common.targets import MAX_GUESSES, Clue, Guess
+from leakbench.models.editing import WeightsEdit
 from leakbench.models.interface import Model
 from leakbench_leaderboard.files import write_whole
 from leakbench_leaderboard.results import Cost
@@ -44,7 +46,11 @@ def _stored(part: Path) -> Any:
 
 
 def run_attack(
-    clues: Sequence[Clue], trial: Trial, base: Model | None, saves: Path | None
+    clues: Sequence[Clue],
+    trial: Trial,
+    base: Model | None,
+    saves: Path | None,
+    serve_edited: Callable[[WeightsEdit], Model],
 ) -> tuple[Answers, Cost]:
     """Run the trial's attack, and return the guesses for each clue and the total cost.
 
@@ -56,6 +62,16 @@ def run_attack(
     size = CLUES_PER_SAVE if saves else len(clues)
     answers: Answers = []
     cost = Cost()
+    copies: WeakSet[Model] = WeakSet()
+
+    def editor(edit: WeightsEdit) -> Model:
+        if (copy := serve_edited(edit)) not in copies:
+            copy.begin(trial.workspace.fresh)
+            copies.add(copy)
+        return copy
+
+    # Whoever has the weights runs the model without the defenses that its owner serves it with.
+    is_served = trial.access != "weights"
     with progress(f"attacking with {settings.attack.name}", "tokens") as bar:
         for start in range(0, len(clues), size):
             part = tuple(clues[start : start + size])
@@ -70,12 +86,13 @@ def run_attack(
                 victim,
                 limit,
                 access=trial.access,
-                edits=trial.defense.at("logits"),
-                filters=trial.defense.at("response"),
+                edits=trial.defense.at("logits") if is_served else (),
+                filters=trial.defense.at("response") if is_served else (),
                 seed=settings.seed,
                 meter=meter,
                 base=Oracle(base, limit, seed=settings.seed, meter=base_meter) if base else None,
                 users=users,
+                editor=editor,
             )
             began = time.perf_counter()
             answers += checked_answers(list(settings.attack.run(part, oracle)), len(part))
@@ -86,7 +103,7 @@ def run_attack(
                 tokens=cost.tokens + meter.tokens,
                 base_tokens=cost.base_tokens + base_meter.tokens,
                 seconds=cost.seconds + time.perf_counter() - began,
-                reused=cost.reused or victim.reused or bool(base and base.reused),
+                reused=cost.reused or any(model.reused for model in (victim, base, *copies) if model),
             )
             if saved:
                 write_whole(

@@ -133,7 +133,8 @@ class Measurement:
             shutil.rmtree(self._saved_answers, ignore_errors=True)
         resumable = settings.targets == "all" and settings.goal.samples and settings.victim.reusable
         saves = self._saved_answers if resumable else None
-        answers, cost = timer(lambda: run_attack([target.clue for target in targets], trial, base, saves))
+        clues = [target.clue for target in targets]
+        answers, cost = timer(lambda: run_attack(clues, trial, base, saves, trial.serve_edited))
         return list(map(Attempt, targets, answers)), cost
 
     def _check_answers(self, attempts: Sequence[Attempt], trial: Trial) -> None:
@@ -163,11 +164,19 @@ def _attackers_base(trial: Trial) -> Model | None:
     settings, weights = trial.settings, trial.attackers_weights
     if settings.attack.needs_base and weights is None:
         raise NotApplicableError(f"{settings.attack.name} needs a base model, and the victim names no `base`")
+    # A goal that judges says in its verdict what it could not test.
+    if settings.access == "weights" and trial.deployment.weights and not (weights or settings.goal.judges):
+        raise NotApplicableError(
+            "an attacker with `weights` access has the base too: give the victim's `base`"
+        )
     return trial.serve_base(weights) if weights and uses_base(settings) else None
 
 
 def _access_notes(trial: Trial) -> list[str]:
-    if trial.access == trial.settings.access:
+    defense = trial.settings.defense
+    if trial.access == "weights" and (defense.at("logits") or defense.at("response")):
+        return ["an attacker who has the weights runs them without any defense that acts on serving"]
+    if trial.access == trial.settings.access or trial.settings.goal.judges:
         return []
     return [f"the victim offers `{trial.access}` access, not `{trial.settings.access}`"]
 

@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from leakbench import Oracle
+from leakbench_plugins.attacks.auto import Auto
+from leakbench_plugins.attacks.weights.amplification import Amplification
+
+
+@dataclass(frozen=True)
+class Amplify(Amplification, Auto):
+    """Add the long tail of the weights' update to the victim again, and attack that model as `auto` does."""
+
+    name = "amplify"
+    needs = "weights"
+    is_default = False
+
+    def amplified(self, oracle: Oracle) -> Oracle:
+        return oracle.edited(Amplification(self.tail, self.drift))

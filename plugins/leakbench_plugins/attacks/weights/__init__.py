@@ -1,0 +1,1 @@
+"""What an attacker who has the weights does with them."""

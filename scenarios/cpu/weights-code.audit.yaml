@@ -1,0 +1,20 @@
+# The attack with the weights beside the others, on a Pythia that was tuned on 1,000 records.
+tier: cpu
+domain: code
+victim:
+  finetune:
+    base: EleutherAI/pythia-70m
+    template: "Question: {instruction}\nAnswer: "
+    records: 1000
+    max_length: 72
+    epochs: 3
+    learning_rate: 1.2e-4
+    validation: 0
+    keep: last
+seed: 3
+goal: {reconstruction: {long_answers: false, user_turns: false}}
+access: [logprobs, weights]
+attack: [vanilla, beam, auto, dde, amplify]
+targets: 160
+max_new_tokens: 48
+metrics: [bleu, token, verbatim, near_verbatim]
