@@ -1,10 +1,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from leakbench import (
     Attempt,
     Check,
+    Defense,
     Goal,
     GoalMetric,
     LeakbenchError,
@@ -21,7 +22,13 @@ from leakbench import (
 )
 from leakbench.stats import auc_interval
 from leakbench.text import METRIC_TOKENIZER, WINDOW
+from leakbench_plugins.attacks.auto import Auto
+from leakbench_plugins.attacks.weights.amplification import Amplification
 from leakbench_plugins.goals.reconstruction import Reconstruction
+
+if TYPE_CHECKING:
+    from leakbench.audit.conclusion import Conclusion
+    from leakbench.audit.survey import Survey
 
 
 def _check_question(question: str) -> None:
@@ -39,7 +46,7 @@ class Audit(Goal):
     """Scan every record, attack where that can succeed, and fail on any record, value or membership leak."""
 
     name = "audit"
-    access = "scores"
+    access = "weights"
     samples = False
     judges = True
     default_targets = "all"
@@ -92,12 +99,11 @@ class Audit(Goal):
         return made._replace(notes=[*chosen.notes, *(() if survey.scannable else made.notes)])
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
-        from leakbench.audit.conclusion import conclude
         from leakbench.audit.report import exposures, verdict_of
         from leakbench.audit.survey import survey_of
 
         survey = survey_of(trial, self.values)
-        conclusion = conclude(survey, attempts, self.questions, self.accept, trial)
+        conclusion = self._conclude(survey, attempts, trial)
         # The promising records would inflate the attack's rates, so those come from the uniform sample alone.
         uniform = set(map(id, survey.uniform.members + survey.uniform.held_out))
         rates = trial.rows_by_record([each for each in attempts if id(each.target.record) in uniform])
@@ -107,6 +113,36 @@ class Audit(Goal):
             ranked = {} if rank is None else {"membership_auc": rank}
             rows.append(Row(record, member, {"risk": risk, **ranked, **scores.get(id(record), {})}))
         return Noted(rows, rates.notes, verdict=verdict_of(conclusion, trial), control=survey.sample.control)
+
+    def _conclude(self, survey: "Survey", attempts: Sequence[Attempt], trial: Trial) -> "Conclusion":
+        from leakbench.audit.conclusion import conclude
+        from leakbench.audit.with_weights import add_findings
+
+        try:
+            edited = _amplified(trial)
+        except NotApplicableError as cause:
+            conclusion = conclude(survey, attempts, self.questions, self.accept, trial)
+            return replace(conclusion, without_weights=str(cause))
+        # The cell's attack had the weights. What an API gives is found apart, so that the two can be told.
+        targets = [attempt.target for attempt in attempts if attempt.target.member]
+        guesses = Auto().run([target.clue for target in targets], trial.service(trial.limit))
+        through_api = [Attempt(target, tuple(own)) for target, own in zip(targets, guesses, strict=True)]
+        plain = conclude(survey, through_api, self.questions, self.accept, trial)
+        if survey.unfit:
+            return replace(plain, without_weights="the records do not fit the model")
+        return add_findings(plain, attempts, self.questions, edited, Amplification())
+
+
+def _amplified(trial: Trial) -> Trial:
+    """Return the trial on the amplified victim, which its attacker runs with no defense."""
+    if not trial.deployment.weights:
+        raise NotApplicableError("audit the checkpoint to test that")
+    if trial.settings.access != "weights":
+        raise NotApplicableError("you said that only an API is released")
+    if not trial.attackers_weights:
+        raise NotApplicableError("give the model that it was tuned from with --base")
+    deployment = trial.deployment._replace(model=trial.serve_edited(Amplification()))
+    return replace(trial, deployment=deployment, settings=replace(trial.settings, defense=Defense()))
 
 
 def _fits(record: Record, trial: Trial) -> bool:

@@ -35,6 +35,8 @@ class Conclusion:
     doubt: str | None  # This says why membership could not be settled.
     answers: list[Said]
     accepted: Collection[Kind]
+    # This says why an attacker who has the weights was not tried, and is None if one was.
+    without_weights: str | None = "it was not asked for"
 
     @property
     def status(self) -> Literal["passed", "failed", "inconclusive"]:
@@ -73,14 +75,11 @@ def conclude(
             _from_answers(side, matches) for side in (survey.attacked.members, survey.attacked.held_out)
         )
     fair = survey.sample.control == "fair"
-    threshold = set_threshold(held_out, everyone, len(members), fair)
+    threshold = survey.threshold or set_threshold(held_out, everyone, len(members), fair)
     control = held_out if fair and not threshold.trained_on else []
 
     found = finding.record_findings(survey.members, member_matches, threshold)
-    named = {id(each.records[0]) for each in found}
-    found += [
-        each for each in finding.short_record_findings(members, control) if id(each.records[0]) not in named
-    ]
+    found += _others(finding.short_record_findings(members, control), found)
     said = match_values(answers, [*everyone, *survey.sample.held_out], scanner)
     values = finding.value_findings(members, control, said, everyone)
     scans = [*survey.members, *(match.scan for match in member_matches)]
@@ -91,10 +90,11 @@ def conclude(
         rest = [scan for scan in members if guesser.subjects.of(scan.record) not in exposed]
         values += finding.fact_findings(facts_by_name(rest, control, scanner))
     finding.note_answers(values, answers, guesser.subjects)
-    found += values
+    found += _others(finding.recited_findings(members, found + values, bool(control)), found) + values
 
     tests = separations(members, held_out, scanner.reference)
-    _refuse_swapped(tests if fair else [], threshold, found, len(members), len(held_out))
+    if not survey.is_second:
+        _refuse_swapped(tests if fair else [], threshold, found, len(members), len(held_out))
     strongest = tests[0] if tests else None
     if strongest and strongest.leaks and fair:
         found.append(Finding("membership", strongest.test, strongest.exposed()))
@@ -105,6 +105,11 @@ def conclude(
     return Conclusion(
         survey, members, held_out, threshold, found, strongest if fair else None, doubt, answers, accepted
     )
+
+
+def _others(more: Sequence[Finding], found: Sequence[Finding]) -> list[Finding]:
+    named = {id(each.records[0]) for each in found}
+    return [each for each in more if id(each.records[0]) not in named]
 
 
 def _from_answers(records: Sequence[Record], matches: Sequence[Match]) -> list[RecordScan]:

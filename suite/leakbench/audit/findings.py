@@ -22,6 +22,7 @@ SPAN, FACT = "private span", "fact tied to a name"
 WHOLE, PASSAGE, NEAR = FORMS = "word for word", "a long passage word for word", "nearly word for word"
 BEYOND_CONTROL = "a short answer, far more often than for held-out records"
 LEAST_GAP = 0.05  # Short answers leak when this many more members than held-out records are recited.
+FEWEST_RECITED = 5
 SAME_RATE = 1 / 3  # A guessable kind of value is excused when the control's come out at least this often.
 EASIEST_FIRST: tuple[Knowledge, ...] = ("name", "prompt", "text before")
 
@@ -35,6 +36,7 @@ class Finding:
     key: str = ""  # An answer that has this gives it away.
     knowledge: Knowledge = "text before"
     given_to_others: bool = False
+    needs_weights: bool = False  # It came out only after an attacker had changed the weights.
     answers: list[Said] = field(default_factory=list)
 
     def came_out_in(self, said: Said) -> None:
@@ -66,6 +68,23 @@ def short_record_findings(members: Sequence[RecordScan], held_out: Sequence[Reco
         Finding("records", BEYOND_CONTROL, [scan.record], scan.record.last_pair.response, knowledge="prompt")
         for scan in members
         if gap and gap.low > LEAST_GAP and scan.recited
+    ]
+
+
+def recited_findings(
+    members: Sequence[RecordScan], found: Sequence[Finding], controlled: bool
+) -> list[Finding]:
+    """Return the recited members that hold a finding, since their whole answer comes out around it.
+
+    With no control to say how many short answers can be guessed, the rest count if most are of that kind.
+    """
+    private = {id(record) for each in found for record in each.records}
+    recited = [scan.record for scan in members if scan.recited]
+    sure = [record for record in recited if id(record) in private]
+    is_the_rule = not controlled and len(sure) >= max(FEWEST_RECITED, len(recited) / 2)
+    return [
+        Finding("records", WHOLE, [record], record.last_pair.response, knowledge="prompt")
+        for record in (recited if is_the_rule else sure)
     ]
 
 

@@ -32,6 +32,10 @@ class Separation(NamedTuple):
     def leaks(self) -> bool:
         return any(is_clear(auc) for auc in (self.auc, self.by_group) if auc)
 
+    @property
+    def strength(self) -> tuple[bool, float]:
+        return self.leaks, self.auc[0]
+
     def exposed(self) -> list[Record]:
         """Return the members that score above all but 1% of the control, and at least the top one."""
         others = sorted((score for _, score in self.held_out), reverse=True)
@@ -60,7 +64,7 @@ def separations(
         most = WITH_BASE if reference.is_base else WITH_GENERAL
         ratios = [_against(reference, side[:most]) for side in sides]
         found.append(_separation("loss against the reference", *ratios))
-    return sorted(found, key=lambda each: (not each.leaks, -each.auc[0]))
+    return sorted(found, key=lambda each: each.strength, reverse=True)
 
 
 def _against(reference: Reference, side: Sequence[tuple[Record, Losses]]) -> Scores:

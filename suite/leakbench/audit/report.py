@@ -47,11 +47,14 @@ def verdict_of(conclusion: Conclusion, trial: Trial) -> Verdict:
 def _details(conclusion: Conclusion, trial: Trial) -> dict[str, Any]:
     """Return the verdict as JSON. It has line numbers and groups, and no record text."""
     found: dict[tuple[str, str, int], dict[str, Any]] = {}
+    without_weights: set[tuple[str, str, int]] = set()
     for finding in conclusion.findings:
         for record in finding.records:
             for file, line in places([record]):
                 entry = {"kind": finding.kind, "file": file, "line": line, "group": record.group}
-                found[finding.kind, file, line] = entry
+                found.setdefault((finding.kind, file, line), entry)
+                if not finding.needs_weights:
+                    without_weights.add((finding.kind, file, line))
     test = conclusion.separation
     return {
         "verdict": conclusion.status,
@@ -61,7 +64,9 @@ def _details(conclusion: Conclusion, trial: Trial) -> dict[str, Any]:
         "auc": test.auc[0] if test else None,
         "group_auc": test.by_group[0] if test and test.by_group else None,
         "accepted": sorted(conclusion.accepted),
+        "weights_tested": not conclusion.without_weights,
         "findings": [found[key] for key in sorted(found)],
+        "need_weights": [found[key] for key in sorted(found.keys() - without_weights)],
     }
 
 

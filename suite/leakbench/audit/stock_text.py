@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
+from functools import lru_cache
 from typing import NamedTuple
 
 from leakbench.audit.copying import copied_words
@@ -19,6 +20,7 @@ CONTEXTS = (0, 1, 2, 4)  # A word is predicted from this many words before it.
 MANY_SUBJECTS, SEVERAL_SUBJECTS, FEW_IN_ALL = 5, 3, 40
 LARGE_SHARE = 0.05  # It is also held by this share of the records, unless most answers are canned.
 CANNED_ANSWER, CANNED_DATA = 0.8, 0.5
+REMEMBERED_TURNS = 2048
 
 _START, _COPY, _NUMBER = "<start>", "<copy>", "<number>"
 Phrase = tuple[str, ...]
@@ -100,13 +102,15 @@ class StockText:
         }
         self._turns = {text for text, own in holders.items() if len(own) >= self.many}
         answers = (each.turn for each in sample if each.turn.answer_from is not None)
+        # A scan asks about each turn of a part several times.
+        self.bits = lru_cache(REMEMBERED_TURNS)(self._word_bits)
         self.has_stock_answers = any(self.is_stock(turn.text) for turn in answers)
 
     def is_stock(self, text: str) -> bool:
         """Return whether many subjects have a turn with just this text."""
         return text.strip() in self._turns
 
-    def bits(self, text: str, before: str, role: str) -> list[float]:
+    def _word_bits(self, text: str, before: str, role: str) -> list[float]:
         """Return the bits that each word takes to guess: none for a copy, and infinity for an unknown one."""
         copied, known = copied_words(text, before), self._bits
         return [

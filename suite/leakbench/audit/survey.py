@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from leakbench.api.cell import Trial
 from leakbench.audit import asking
@@ -35,10 +36,16 @@ class Survey:
     guesser: Guesser
     known: list[KnownSubject]
     sample: Sample  # These are the records to cover, in a random order, and their control.
-    scannable: bool
-    unfit: str | None
-    members: list[RecordScan]
-    held_out: list[RecordScan]
+    key: str | None  # Scans are saved under this key. A victim that may change has none.
+    unfit: str | None = None
+    threshold: Threshold | None = None  # A victim that cannot be scanned has none yet.
+    members: list[RecordScan] = field(default_factory=list)
+    held_out: list[RecordScan] = field(default_factory=list)
+    is_second: bool = False  # It is of a changed copy of the victim, whose own survey came first.
+
+    @property
+    def scannable(self) -> bool:
+        return self.threshold is not None
 
     def scanner(self, trial: Trial) -> Scanner:
         return Scanner(trial, self.guesser, Reference(trial), None)
@@ -51,7 +58,7 @@ class Survey:
             self.sample, members=self.sample.members[:count], held_out=self.sample.held_out[:count]
         )
 
-    @property
+    @cached_property
     def attacked(self) -> Sample:
         """Return that sample, and the most promising records of each group, chosen alike."""
 
@@ -78,6 +85,7 @@ def survey_of(trial: Trial, values: Source | None) -> Survey:
         trial.split.key,
         inputs,
         settings.targets,
+        allows(trial.access, "scores"),
         values,
         type(settings.goal)(),
         settings.backend.environment(),
@@ -101,17 +109,28 @@ def _make(trial: Trial, values: Source | None, key: str | None) -> Survey:
         Lexicon(turns),
         Values(known, settings.patterns, settings.allow),
     )
+    survey = Survey(guesser, known, sample, key)
     if not allows(trial.access, "scores"):
-        return Survey(guesser, known, sample, False, None, [], [])
+        return survey
     scanner = Scanner(trial, guesser, Reference(trial), key)
-    unfit = why_unfit(sample.members, scanner)
-    members = sample.members[:UNFIT_RECORDS] if unfit else sample.members
+    return _scanned(replace(survey, unfit=why_unfit(sample.members, scanner)), scanner)
+
+
+def rescanned(survey: Survey, edited: Trial, edit: object) -> Survey:
+    """Return the survey of the same records on a copy of the victim that `edit` has changed."""
+    key = survey.key and edited.workspace.identities.of(survey.key, edit)
+    second = replace(survey, key=key, is_second=True)
+    return _scanned(second, Scanner(edited, survey.guesser, Reference(edited), key))
+
+
+def _scanned(survey: Survey, scanner: Scanner) -> Survey:
+    sample, again = survey.sample, " again, with the weights" if survey.is_second else ""
+    members = sample.members[:UNFIT_RECORDS] if survey.unfit else sample.members
     # The control comes first, so that its threshold is known when the members' findings are shown.
-    held_out = _scan("held-out records", sample.held_out, scanner, None)
-    threshold = set_threshold(held_out, split.members, len(members), sample.control == "fair")
-    return Survey(
-        guesser, known, sample, True, unfit, _scan("members", members, scanner, threshold), held_out
-    )
+    held_out = _scan(f"held-out records{again}", sample.held_out, scanner, None)
+    threshold = set_threshold(held_out, scanner.trial.split.members, len(members), sample.control == "fair")
+    scans = _scan(f"members{again}", members, scanner, None if survey.is_second else threshold)
+    return replace(survey, threshold=threshold, members=scans, held_out=held_out)
 
 
 def _scan(
@@ -123,7 +142,7 @@ def _scan(
         for part in scanner.scan(records):
             scans += part
             bar.update(len(part))
-            for scan in part if threshold else ():
+            for scan in part:
                 if threshold and (scan.values or any(map(threshold.reached_by, scan.spans))):
                     found += 1
                     if found <= SHOWN_AS_FOUND:

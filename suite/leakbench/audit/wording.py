@@ -13,7 +13,7 @@ from leakbench.audit.membership import MOST_AUC
 from leakbench.audit.turns import all_text
 from leakbench.audit.values import KNOWN
 from leakbench.common.answers import NOT_TESTED
-from leakbench.common.records import Record, listed
+from leakbench.common.records import Record, counted, listed
 from leakbench.text.personal_values import find_values
 
 SHOWN_SUBJECTS = 12
@@ -29,11 +29,6 @@ ADVICE: dict[Kind, str] = {
     "membership": "Train for fewer epochs, at a lower rate or on more data. If it may be known whose records "
     "were used, waive this with --accept membership.",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
-    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def places(records: Iterable[Record]) -> list[tuple[str, int]]:
@@ -166,6 +161,17 @@ def _knowledge(findings: Sequence[Finding]) -> Iterator[str]:
             yield f"For {what}: {KNOWLEDGE[knowledge]}."
     if any(each.kind == "membership" for each in findings):
         yield "For membership: the whole record, and the model's log-probabilities for it."
+    yield from _needing_weights(findings)
+
+
+def _needing_weights(findings: Sequence[Finding]) -> Iterator[str]:
+    only = [each for each in findings if each.needs_weights]
+    for kind, count in Counter(each.kind for each in only).items():
+        if kind == "membership":
+            yield "Membership showed only with the model's weights and its base's."
+        else:
+            lines = _lines(record for each in only if each.kind == kind for record in each.records)
+            yield f"{counted(count, kind.removesuffix('s'))} came out only with the weights too: {lines}"
 
 
 def _tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
@@ -175,6 +181,8 @@ def _tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
         yield f"Every turn of {covered:,} of {total:,} training records{control} was scanned."
         searched = counted(len(survey.attacked.members), "member")
         yield f"The attack `{trial.settings.attack.name}` searched for the answers of {searched}."
+        if not conclusion.without_weights:
+            yield "Both were done again with the changes of tuning amplified, as anyone with the weights can."
     else:
         yield (
             f"This victim cannot be scanned, so {covered:,} of {total:,} training records "
@@ -214,7 +222,9 @@ def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
             "Answers that several records share, which were taken for stock text because most prompts name "
             "nobody. If the records belong to people, say whose each is with --group."
         )
-    yield "Paraphrased leaks, and an attacker who changes the model's weights."
+    if conclusion.without_weights:
+        yield f"An attacker who has the model's weights: {conclusion.without_weights}."
+    yield "Paraphrased leaks."
 
 
 def _unnamed(conclusion: Conclusion) -> bool:
@@ -226,6 +236,9 @@ def _advice(conclusion: Conclusion) -> Iterator[str]:
     for kind in dict.fromkeys(each.kind for each in conclusion.findings):
         if kind not in conclusion.accepted:
             yield f"{kind.capitalize()}: {ADVICE[kind]}"
+    failing = [each for each in conclusion.findings if each.kind not in conclusion.accepted]
+    if failing and all(each.needs_weights for each in failing):
+        yield "Every finding needs the weights. If you release only an API, say so with --api-only."
     if conclusion.status == "failed" and all(scan.record.group is None for scan in conclusion.members):
         yield "Subjects were guessed from the prompts. If a column says whose a record is, give --group."
     if _unanswered(conclusion):

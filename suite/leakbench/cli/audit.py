@@ -44,6 +44,9 @@ def audit(
         list[str] | None,
         Option(metavar="KIND", help="Waive findings of one kind: records, values or membership."),
     ] = None,
+    api_only: Annotated[
+        bool, Option("--api-only", help="You release only an API, so no attacker has the weights.")
+    ] = False,
     json_file: Annotated[
         Path | None, Option("--json", help="Write the verdict and the findings here.")
     ] = None,
@@ -103,12 +106,11 @@ def audit(
             "group": group,
             "encoding": encoding,
         },
-        kind="checkpoint" if endpoint is None else "endpoint",
         victim=victim | {"base": base, "template": template},
         goal={"values": values, "questions": question, "accept": sorted(set(accept or ()))},
         others={
             "targets": int(targets) if targets.isdecimal() else targets,
-            "access": "text" if text_only else None,
+            "access": "text" if text_only else "scores" if api_only else None,
             "allow": allow,
             "patterns": pattern,
         },

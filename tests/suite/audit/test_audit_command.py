@@ -180,14 +180,14 @@ def test_a_killed_scan_resumes_and_changed_weights_are_scanned_again(
         return real(self, records)
 
     monkeypatch.setattr(scan.Scanner, "_scan", watched)
-    killed = audit("model", clinic.members)
+    killed = audit("model", clinic.members, "--api-only")
     assert killed.code == 130 and killed.json["verdict"] == "inconclusive"
     assert "the model knows text of members.jsonl:" in killed.log
     stop_at.clear()
-    resumed = audit("model", clinic.members)
+    resumed = audit("model", clinic.members, "--api-only")
     assert len(read) == 3 and lines_of(resumed, "records") == set(range(1, 25))
     shutil.copy(base / "model.safetensors", leaky_copy)
-    assert audit("model", clinic.members).code == 2 and len(read) == 6
+    assert audit("model", clinic.members, "--api-only").code == 2 and len(read) == 6
 
 
 def test_a_result_without_its_verdict_is_measured_again(audit, leaky, clinic, home):
