@@ -1,9 +1,11 @@
+import hashlib
 import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from random import Random
+from functools import cache
+from random import Random, SystemRandom
 from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Gt, Lt
@@ -12,9 +14,12 @@ from leakbench import Count, Defense, LeakbenchError, NotApplicableError, Traini
 from leakbench.api import Batch, Example
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from torch.nn import Module
 
 EXAMPLES_AT_ONCE = 8
+NOISE_AT_ONCE = 1 << 20
+SEED_BITS = 256
 
 
 class Draw(list[Example]):
@@ -39,9 +44,11 @@ class DpSgd(Defense):
     clip: Annotated[float, Gt(0)] = 1.0  # Each owner's gradient is clipped to this norm.
     batch_size: Count = 32  # A step has this many owners on average.
     learning_rate: Annotated[float, Gt(0)] | None = None  # If set, this replaces the victim's learning rate.
+    # If true, samples and noise come from the scenario's seed. Results show that seed, so no epsilon holds.
+    repeatable: bool = False
 
     def training(self, training: Training) -> None:
-        if training.patience or "epsilon" in training.facts:
+        if training.patience or "delta" in training.facts:
             raise NotApplicableError("dp-sgd cannot follow itself, or early-stopping without `epochs`")
         # The accountant does not cover a choice of epoch made on the owners' other records.
         training.validation, training.keep_best = [], False
@@ -52,38 +59,25 @@ class DpSgd(Defense):
         if self.delta * len(owned) >= 1:
             raise LeakbenchError(f"dp-sgd's `delta` must be under 1 in {len(owned):,}, the number of owners")
         steps = max(1, round(len(owned) / self.batch_size))
-        rate, random = 1 / steps, Random(f"dp-sgd/{training.seed}")
-        noise, spent = self._calibrate(rate, steps * len(training.epochs))
-        # Torch's CPU generator reads 32 bits of a seed, so the seeds are made distinct in those.
-        seeds = iter(random.sample(range(1 << 32), steps * len(training.epochs)))
+        rate = 1 / steps
+        noise, spent = _calibrate(self.epsilon, self.delta, rate, steps * len(training.epochs))
+        # Secret draws are never stored. A resumed training draws its remaining steps anew, which the
+        # accountant allows, since every step is independent of the others.
+        random = Random(f"dp-sgd/{training.seed}") if self.repeatable else SystemRandom()
         training.epochs = [
             [
-                Draw((e for own in owned if random.random() < rate for e in own), next(seeds))
+                Draw(
+                    (e for own in owned if random.random() < rate for e in own), random.getrandbits(SEED_BITS)
+                )
                 for _ in range(steps)
             ]
             for _ in training.epochs
         ]
-        training.facts |= {"epsilon": spent, "delta": self.delta, "noise_multiplier": noise}
+        claim = "nominal_epsilon" if self.repeatable else "epsilon"
+        training.facts |= {claim: spent, "delta": self.delta, "noise_multiplier": noise}
         for group in training.optimizer.param_groups:
             group["lr"] = self.learning_rate or group["lr"]
         self._privatise(training, noise, rate * len(owned))
-
-    def _calibrate(self, rate: float, steps: int) -> tuple[float, float]:
-        """Return the noise multiplier, and the epsilon that it gives."""
-        accountants = _opacus().accountants
-        # Opacus warns when a bound that it tries during the search is not the tightest.
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                noise = accountants.utils.get_noise_multiplier(
-                    target_epsilon=self.epsilon, target_delta=self.delta, sample_rate=rate, steps=steps
-                )
-            except ValueError:
-                raise LeakbenchError(
-                    f"no noise gives `epsilon: {self.epsilon}`; raise it or `delta`"
-                ) from None
-            accountant = accountants.RDPAccountant()
-            accountant.history = [(noise, rate, steps)]
-            return noise, float(accountant.get_epsilon(self.delta))
 
     def _privatise(self, training: Training, noise: float, expected: float) -> None:
         import torch
@@ -105,7 +99,6 @@ class DpSgd(Defense):
                 expected_batch_size=expected,
             )
             parameters = private.params
-            private.generator = torch.Generator(parameters[0].device).manual_seed(draw.seed)
             for p in parameters:
                 p.summed_grad = torch.zeros_like(p)  # An empty draw still takes a step, of noise alone.
             # Handling one owner at a time needs no hooks in the model, and memory for only one more gradient.
@@ -116,12 +109,46 @@ class DpSgd(Defense):
                 private.clip_and_accumulate()
                 for p in parameters:
                     p.grad_sample = None
-            private.add_noise()
-            for p in parameters:
-                p.grad /= expected  # The number actually drawn is private, so it must not be the divisor.
-                p.summed_grad = None
+            for index, p in enumerate(parameters):
+                noisy = _with_noise(p.summed_grad, noise * self.clip, f"{draw.seed}/{index}")
+                # The number actually drawn is private, so it must not be the divisor.
+                p.grad, p.summed_grad = noisy.div_(expected), None
 
         training.gradients = gradients
+
+
+@cache
+def _calibrate(epsilon: float, delta: float, rate: float, steps: int) -> tuple[float, float]:
+    """Return the noise multiplier, and the epsilon that it gives."""
+    accountants = _opacus().accountants
+    # Opacus warns when a bound that it tries during the search is not the tightest.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            noise = accountants.utils.get_noise_multiplier(
+                target_epsilon=epsilon, target_delta=delta, sample_rate=rate, steps=steps
+            )
+        except ValueError:
+            raise LeakbenchError(f"no noise gives `epsilon: {epsilon}`; raise it or `delta`") from None
+        accountant = accountants.RDPAccountant()
+        accountant.history = [(noise, rate, steps)]
+        return noise, float(accountant.get_epsilon(delta))
+
+
+def _with_noise(values: "Tensor", deviation: float, key: str) -> "Tensor":
+    """Return the values plus Gaussian noise, which is drawn from SHAKE-128's output for the key.
+
+    Torch's generators are not cryptographic, and the CPU's reads only 32 bits of a seed: all can be tried.
+    """
+    import torch
+
+    noisy = values.flatten().clone()
+    for number, part in enumerate(noisy.split(NOISE_AT_ONCE)):
+        stream = hashlib.shake_128(f"{key}/{number}".encode()).digest(8 * len(part))
+        bits = torch.frombuffer(bytearray(stream), dtype=torch.int64).to(part.device)
+        # A double holds 52 bits and a half exactly, so no draw is 0 or 1.
+        uniform = ((bits & (2**52 - 1)).double() + 0.5) / 2**52
+        part += deviation * torch.special.ndtri(uniform)
+    return noisy.view_as(values)
 
 
 def _by_owner(examples: Iterable[Example]) -> list[list[Example]]:

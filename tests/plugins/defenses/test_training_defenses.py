@@ -5,10 +5,12 @@ from statistics import fmean, pvariance
 
 import pytest
 import torch
+from scipy.stats import kstest
 
-from leakbench import LeakbenchError, NotApplicableError, Training
+from leakbench import LeakbenchError, NotApplicableError, Training, Workspace
 from leakbench.api import Example
 from leakbench.training import batches
+from leakbench.training.loop import train
 from leakbench_plugins.defenses.dp_sgd import DpSgd, Draw
 from leakbench_plugins.defenses.early_stopping import EarlyStopping
 from leakbench_plugins.defenses.goldfish import Goldfish
@@ -59,7 +61,7 @@ def test_one_owner_moves_a_step_by_the_clip_and_no_more(federated):
 
 
 def test_every_step_has_fresh_noise_of_the_accounted_size_even_with_nobody_drawn():
-    training = setup(mail(6), DpSgd(clip=2, batch_size=1), epochs=4)
+    training = setup(mail(6), DpSgd(clip=2, batch_size=1, repeatable=True), epochs=4)
     empty = [draw for epoch in training.epochs for draw in epoch if not draw]
     noises = [gradient(training, draw) for draw in empty]
     assert len(noises) > 2 and torch.equal(noises[0], gradient(training, empty[0]))
@@ -71,16 +73,62 @@ def test_every_step_has_fresh_noise_of_the_accounted_size_even_with_nobody_drawn
 def test_owners_are_drawn_whole_and_independently_as_another_accountant_confirms():
     from opacus.accountants import PRVAccountant
 
-    training = setup(mail(40, 3), DpSgd(epsilon=3, batch_size=10), epochs=100)
+    training = setup(mail(40, 3), DpSgd(epsilon=3, batch_size=10, repeatable=True), epochs=100)
     draws = [draw for epoch in training.epochs for draw in epoch]
     sizes = [len({example.owner for example in draw}) for draw in draws]
     assert [len(draw) for draw in draws] == [3 * size for size in sizes]
     assert fmean(sizes) == pytest.approx(10, abs=0.4) and pvariance(sizes) == pytest.approx(7.5, rel=0.2)
     accountant = PRVAccountant()
     accountant.history = [(training.facts["noise_multiplier"], 0.25, len(draws))]
-    assert (
-        2.5 < accountant.get_epsilon(training.facts["delta"], eps_error=0.1) <= training.facts["epsilon"] <= 3
-    )
+    confirmed = accountant.get_epsilon(training.facts["delta"], eps_error=0.1)
+    assert 2.5 < confirmed <= training.facts["nominal_epsilon"] <= 3
+
+
+@pytest.mark.parametrize("repeatable", [False, True])
+def test_an_epsilon_is_claimed_only_if_the_seed_gives_away_neither_samples_nor_noise(repeatable):
+    def first_step():
+        torch.manual_seed(0)
+        training = setup(mail(100, 1), DpSgd(batch_size=50, repeatable=repeatable), epochs=3)
+        draw = training.epochs[0][0]
+        return training.facts, list(draw), gradient(training, Draw([], draw.seed))
+
+    (facts, drawn, noise), (_, drawn_again, noise_again) = first_step(), first_step()
+    assert (drawn == drawn_again) == torch.equal(noise, noise_again) == repeatable
+    assert ("nominal_epsilon" in facts) == ("epsilon" not in facts) == repeatable
+
+
+def test_noise_is_gaussian_and_no_part_of_it_repeats_another(monkeypatch):
+    monkeypatch.setattr("leakbench_plugins.defenses.dp_sgd.NOISE_AT_ONCE", 1000)
+    training = setup(mail(1), DpSgd())
+    training.gradients(training.model, Draw([], 5))
+    noise = torch.cat([training.model.weight.grad, training.model.unused.grad])
+    assert kstest(noise / training.facts["noise_multiplier"], "norm").pvalue > 0.01
+    assert len(noise.unique()) == len(noise)
+    assert not torch.equal(gradient(training, Draw([], 5 + 2**200)), noise[:SIZE])
+
+
+def test_private_training_resumes_with_new_secrets_and_stores_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKBENCH_CHECKPOINT_SECONDS", "0")
+    runs, steps = [], []
+
+    def count(*_):
+        steps.append(len(runs))
+        if len(steps) == 3:
+            raise KeyboardInterrupt
+
+    def fill(folder):
+        runs.append(training := setup(mail(4, 1), epochs=3))
+        training.optimizer.register_step_post_hook(count)
+        train(training, [DpSgd(batch_size=2)], "float32", folder)
+
+    with pytest.raises(KeyboardInterrupt):
+        Workspace.open(tmp_path).victims.trained("key", fill)
+    stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*.pt"))
+    folder = Workspace.open(tmp_path).victims.trained("key", fill)
+    before, after = ({draw.seed for epoch in run.epochs for draw in epoch} for run in runs)
+    assert steps == [1] * 3 + [2] * 4 and before.isdisjoint(after)
+    assert stored and not any(seed.to_bytes(32, "little")[:16] in stored for seed in before)
+    assert json.loads((folder / "training.json").read_text())["facts"] == runs[0].facts
 
 
 def test_private_training_never_chooses_an_epoch_by_validation():
