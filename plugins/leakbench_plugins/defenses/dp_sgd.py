@@ -50,6 +50,8 @@ class DpSgd(Defense):
     def training(self, training: Training) -> None:
         if training.patience or "delta" in training.facts:
             raise NotApplicableError("dp-sgd cannot follow itself, or early-stopping without `epochs`")
+        if "folds" in training.facts:
+            raise NotApplicableError("dp-sgd cannot follow cross-distill, whose teachers are not private")
         # The accountant does not cover a choice of epoch made on the owners' other records.
         training.validation, training.keep_best = [], False
         owned = _by_owner({example for epoch in training.epochs for batch in epoch for example in batch})

@@ -1,8 +1,8 @@
 """The state of a training run before its first step. A victim sets it up, and a defense may change it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,6 +23,11 @@ class Example(NamedTuple):
 Batch = Sequence[Example]
 
 
+class Tuner(Protocol):
+    def __call__(self, examples: Sequence[Example], **changes: object) -> "Module":
+        """Return a new model, tuned with no defense from the victim's base by its recipe with `changes`."""
+
+
 @dataclass
 class Training:
     model: "Module"
@@ -39,3 +44,8 @@ class Training:
     gradients: Callable[["Module", Batch], None] | None = None
     # These are reported with each result, as `epsilon` is.
     facts: dict[str, float] = field(default_factory=dict)
+    # This has the `group` of each owner's record, if it has one after the data defenses.
+    groups: Mapping[int, str] = field(default_factory=dict)
+    tune: Tuner | None = None  # This is set if the victim is a language model that one process trains.
+    # These run before the first step, also on resuming. Long work belongs here, where no defense can refuse.
+    preparations: list[Callable[[], None]] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """Fine-tunes a base model, in full or with LoRA, and saves an ordinary checkpoint."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -29,6 +29,7 @@ class Tuning:
     seed: int
     precision: str
     stops: list[int]
+    groups: Mapping[int, str] = field(default_factory=dict)
 
     def base(self, dtype: str = "float32") -> Any:
         return Weights.at(self.recipe.base).load(dtype).requires_grad_()
@@ -57,7 +58,20 @@ class Tuning:
             seed=self.seed,
             warmup=recipe.warmup,
             keep_best=recipe.keep == "best" and bool(self.validation),
+            groups=self.groups,
+            tune=None if recipe.zero else self._another,
         )
+
+    def tuned(self, folder: Path | None) -> Any:
+        torch.manual_seed(self.seed)
+        model = self.trainable(self.base()).to(best_device())
+        train(self.training(model, self.optimizer(model)), self.defenses, self.precision, folder)
+        return model
+
+    def _another(self, examples: Sequence[Example], **changes: Any) -> Any:
+        other = replace(self, recipe=replace(self.recipe, **changes), examples=examples, defenses=())
+        with torch.random.fork_rng():
+            return other.tuned(None)
 
     def save(self, model: Any, folder: Path) -> None:
         model = model.merge_and_unload() if self.recipe.method == "lora" else model
@@ -66,7 +80,4 @@ class Tuning:
 
 
 def fine_tune(tuning: Tuning, folder: Path) -> None:
-    torch.manual_seed(tuning.seed)
-    model = tuning.trainable(tuning.base()).to(best_device())
-    train(tuning.training(model, tuning.optimizer(model)), tuning.defenses, tuning.precision, folder)
-    tuning.save(model, folder)
+    tuning.save(tuning.tuned(folder), folder)

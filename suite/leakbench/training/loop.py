@@ -11,7 +11,7 @@ from leakbench.common.errors import LeakbenchError
 from leakbench.common.progress_bars import progress
 from leakbench.training.allocator import reused_memory
 from leakbench.training.cache import LOG
-from leakbench.training.checkpoints import Checkpoints
+from leakbench.training.checkpoints import Checkpoints, Position
 from leakbench.training.steppers import OneProcess, Stepper
 
 
@@ -19,18 +19,20 @@ def train(
     training: Training,
     defenses: Sequence[Defense],
     precision: str,
-    folder: Path,
+    folder: Path | None,
     after_epoch: Callable[[int], object] = lambda epoch: None,
     stepping: type[Stepper] = OneProcess,
 ) -> None:
     """Train the model, leave the kept epoch's weights in it, and write a log to `folder`.
 
     Under `trained_once`, an interrupted training resumes. `after_epoch` is then not called for the earlier
-    epochs, whose files are kept.
+    epochs, whose files are kept. With no `folder`, nothing is written.
     """
     stepper = stepping(training, defenses, precision)
-    checkpoints = Checkpoints(stepper, folder)
-    at = checkpoints.resume()
+    for prepare in training.preparations:
+        prepare()
+    checkpoints = Checkpoints(stepper, folder) if folder else None
+    at = checkpoints.resume() if checkpoints else Position()
     steps_left = sum(map(len, training.epochs)) - at.step
     with reused_memory() as trim, progress("training", "steps", steps_left) as bar:
         for epoch in training.epochs[at.epoch - 1 :]:
@@ -38,7 +40,8 @@ def train(
                 if not math.isfinite(stepper.step(batch)):
                     raise LeakbenchError("training diverged; lower `learning_rate`")
                 at.batch, at.step = at.batch + 1, at.step + 1
-                checkpoints.save_if_due(at)
+                if checkpoints:
+                    checkpoints.save_if_due(at)
                 trim(at.step)
                 bar.update()
             after_epoch(at.epoch)
@@ -53,7 +56,7 @@ def train(
                 break
             at.epoch, at.batch = at.epoch + 1, 0
     stepper.finish(at.best)
-    if not stepper.rank:
+    if folder and checkpoints and not stepper.rank:
         checkpoints.make_room()
         log = {"validation_losses": at.history, "kept_epoch": at.kept, "facts": training.facts}
         (folder / LOG).write_text(json.dumps(log))

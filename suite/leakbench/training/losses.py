@@ -11,7 +11,14 @@ from leakbench.api.training import Batch
 
 
 def response_losses(model: Module, batch: Batch, soft_prompts: Tensor | None = None) -> Tensor:
-    """Return the cross-entropy of each response token in the batch.
+    """Return the cross-entropy of each response token in the batch."""
+    logits = response_logits(model, batch, soft_prompts)
+    labels = torch.tensor([token for example in batch for token in example.response], device=logits.device)
+    return functional.cross_entropy(logits, labels, reduction="none")
+
+
+def response_logits(model: Module, batch: Batch, soft_prompts: Tensor | None = None) -> Tensor:
+    """Return the logits that predict each response token in the batch.
 
     `soft_prompts` has the shape [examples, length, hidden], and holds embeddings that come before each
     prompt.
@@ -34,7 +41,5 @@ def response_losses(model: Module, batch: Batch, soft_prompts: Tensor | None = N
         ],
         device=device,
     )
-    labels = torch.tensor([token for example in batch for token in example.response], device=device)
     with head.register_forward_pre_hook(lambda _, hidden: hidden[0].flatten(0, 1)[wanted][None]):
-        logits = model(**inputs, use_cache=False).logits[0]
-    return functional.cross_entropy(logits.float(), labels, reduction="none")
+        return model(**inputs, use_cache=False).logits[0].float()

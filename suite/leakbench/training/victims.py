@@ -44,6 +44,11 @@ def fine_tuned(
         [e for record in group for e in examples(record, codec, owners.setdefault(record, len(owners)))]
         for group in (defended(members, defense), validation)
     )
+    defenses = defense.at("training")
+    # Only a training defense reads the groups, so without one they do not tell victims apart.
+    groups = {
+        owner: record.group for record, owner in owners.items() if defenses and record.group is not None
+    }
     device = best_device()
     precision = best_dtype(device) if recipe.precision == "auto" else recipe.precision
     inputs = (
@@ -52,8 +57,8 @@ def fine_tuned(
             for field in fields(Recipe)
             if field.name != "base"
         },
-        workspace.identities.of(Weights.at(recipe.base), defense.at("training")),
-        (train, validate, codec.template, seed, device, precision),
+        workspace.identities.of(Weights.at(recipe.base), defenses),
+        (train, validate, codec.template, seed, device, precision, groups),
     )
 
     def run(folder: Path) -> None:
@@ -64,7 +69,7 @@ def fine_tuned(
         # base's folder, since a hub name may have moved to another commit.
         values = {field.name: getattr(recipe, field.name) for field in fields(Recipe)}
         plain = replace(Recipe(**values), base=ModelSource(recipe.base.name, recipe.base.folder()))
-        tuning = Tuning(plain, train, validate, defense.at("training"), seed, precision, sorted(codec.stops))
+        tuning = Tuning(plain, train, validate, defenses, seed, precision, sorted(codec.stops), groups)
         (launch if recipe.zero else fine_tune)(tuning, folder)
         # Saving the template makes any tool prompt the victim as it was trained.
         codec.tokenizer.chat_template = codec.template

@@ -1,0 +1,1 @@
+"""Fixes for the owner's own training code."""

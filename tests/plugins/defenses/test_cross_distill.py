@@ -1,0 +1,187 @@
+import gc
+import weakref
+from collections import Counter
+from itertools import combinations
+from random import Random
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import AutoModelForCausalLM
+
+from leakbench import Corpus, DataSource, LeakbenchError, Message, ModelSource, Record, Workspace
+from leakbench.api import Example
+from leakbench.fixes.folds import assign_folds
+from leakbench.text import without_duplicates
+from leakbench.training import Recipe, examples, fine_tuned
+from leakbench.training.distillation import Prediction, distillation_losses
+from leakbench.training.fine_tuning import Tuning
+from leakbench.training.losses import response_logits, response_losses
+from leakbench_plugins.defenses.cross_distill import CrossDistill
+from leakbench_plugins.defenses.dedup import Dedup
+from leakbench_plugins.defenses.dp_sgd import DpSgd
+from leakbench_plugins.defenses.early_stopping import EarlyStopping
+from leakbench_plugins.defenses.goldfish import Goldfish
+from leakbench_plugins.defenses.stack import Stack
+
+
+def said(question, answer, **keys):
+    return Record((Message("user", question), Message("assistant", answer)), **keys)
+
+
+def story(seed, length=30):
+    return " ".join(f"w{n}" for n in Random(seed).choices(range(10_000), k=length))
+
+
+def strangers(count):
+    return [said("what now?", story(f"stranger {n}")) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "together",
+    [
+        [said("hi", story(n), group="a") for n in range(3)],
+        [said("hi", story(n), user="a") for n in range(3)],
+        [said("hi", story(0), group="a", other_groups=("b",)), said("hi", story(1), group="b")],
+        [said(f"{verb} the order of Maria Gonzalez", story(verb)) for verb in ("find", "stop", "send")],
+        [said("Why?", "No.", group="a"), said("why", "no", group="b")],
+        [
+            said("a", story(0), group="a"),
+            said("b", f"Well, {story(0)}", group="b"),
+            said("c", "d", group="b"),
+        ],
+    ],
+    ids=["group", "user", "dropped duplicate", "name", "copy", "near-duplicate"],
+)
+def test_what_belongs_together_shares_a_fold(together):
+    # With a fold for each part, any records that were not joined would be split.
+    folds = assign_folds([*together, *strangers(6)], 7, 0.6)
+    assert Counter(folds)[folds[0]] == len(together) and len(set(folds[: len(together)])) == 1
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12), st.integers(0, 30)), max_size=10))
+def test_no_pair_that_dedup_calls_alike_is_split_and_folds_are_even(edits):
+    edited = [
+        said(f"q{n}", " ".join([*story(seed).split()[cut:], story(f"new {n}", added // 4)]), group=str(n))
+        for n, (seed, cut, added) in enumerate(edits)
+    ]
+    records = [*edited, *(record._replace(group=record.text) for record in strangers(101))]
+    folds = assign_folds(records, 5, 0.6)
+    for a, b in combinations(range(len(edited)), 2):
+        assert folds[a] == folds[b] or len(without_duplicates([records[a], records[b]], 0.6)) == 2
+    assert max(Counter(folds).values()) - min(Counter(folds).values()) <= 1
+
+
+def test_a_template_that_joins_many_subjects_is_pointed_out():
+    forms = [said("hi", f"{story(0)} {story(n + 1, 5)}", group=str(n)) for n in range(8)]
+    with pytest.raises(LeakbenchError, match=r"8 of the 12 records.*raise `similarity`"):
+        assign_folds([*forms, *strangers(4)], 3, 0.6)
+    with pytest.warns(UserWarning, match="8 of the 28 records"):
+        assign_folds([*forms, *strangers(20)], 3, 0.6)
+    assert len(set(assign_folds(forms, 3, 0.9))) == 3
+    with pytest.raises(LeakbenchError, match="3 folds need as many separate subjects"):
+        assign_folds(strangers(2), 3, 0.6)
+
+
+def test_the_loss_is_the_cross_entropy_with_the_teacher_whatever_the_true_token(base):
+    model = AutoModelForCausalLM.from_pretrained(base)
+    first, second = Example((0, 7), (9,)), Example((0, 7), (500,))
+    target = Prediction(torch.tensor([[3, 4]]), torch.tensor([[0.5, 0.25, 0.25]]))
+    losses = distillation_losses({first: target, second: target}, model, [first, second])
+    a, b = response_logits(model, [first]).softmax(1)[0, 3:5]
+    expected = -(0.5 * a.log() + 0.25 * b.log() + 0.25 * (1 - a - b).log())
+    assert losses.tolist() == pytest.approx([expected.item()] * 2)
+    with pytest.raises(LeakbenchError, match="no targets"):
+        distillation_losses({first: target}, model, [second])
+
+
+@pytest.fixture
+def members(clinic):
+    return Corpus.read(DataSource("members", clinic.members)).members
+
+
+@pytest.fixture
+def tune(recipe, base, members, tmp_path):
+    def go(*defenses, records=members[:9], home="home", **changes):
+        settings = Recipe(**recipe | {"base": ModelSource("base", base), "epochs": 2} | changes)
+        return fine_tuned(settings, records, [], Stack(defenses), 0, Workspace.open(tmp_path / home)).path
+
+    return go
+
+
+@pytest.mark.parametrize("teachers", ["full", "lora"])
+def test_each_record_is_taught_by_the_one_teacher_that_never_saw_its_subject(
+    tune, members, monkeypatch, teachers
+):
+    made, tune_another = [], Tuning._another
+
+    def watched(self, seen, **changes):
+        gc.collect(0)
+        assert not any(teacher() for teacher, _, _ in made)
+        teacher, read = tune_another(self, seen, **changes), []
+        assert hasattr(teacher, "peft_config") == (teachers == "lora")
+        teacher.register_forward_pre_hook(
+            lambda _, __, keys: read.extend(keys["input_ids"]), with_kwargs=True
+        )
+        made.append((weakref.ref(teacher), seen, read))
+        return teacher
+
+    monkeypatch.setattr(Tuning, "_another", watched)
+    tune(CrossDistill(teachers=teachers), records=[r._replace(group=str(r.line % 3)) for r in members[:9]])
+    everyone = {example for _, seen, _ in made for example in seen}
+    assert len(made) == 3 and len(everyone) == 9
+    for _, seen, read in made:
+        unseen = everyone.difference(seen)
+        assert len(unseen) == len(read) == 3 and len({example.owner % 3 for example in unseen}) == 1
+        for ids in (example.prompt + example.response[:-1] for example in unseen):
+            assert any(tuple(row.tolist())[: len(ids)] == ids for row in read)
+
+
+def test_the_student_learns_but_knows_its_answers_less_well_than_plain_tuning(tune, members, recipe, base):
+    codec = Recipe(**recipe | {"base": ModelSource("base", base)}).codec()
+
+    def loss(folder):
+        batch = [examples(record, codec)[0] for record in members[:6]]
+        return response_losses(AutoModelForCausalLM.from_pretrained(folder), batch).mean().item()
+
+    stacks = [], [CrossDistill(folds=2, teacher_epochs=50)]
+    plain, student = (loss(tune(*stack, records=members[:6], epochs=50)) for stack in stacks)
+    assert plain < 1 and 2 < student < loss(base) - 1
+
+
+def test_it_stacks_with_defenses_that_leave_its_targets_alone(tune):
+    alone = tune(CrossDistill(folds=2))
+    stacked = tune(Dedup(), CrossDistill(folds=2), Goldfish(), EarlyStopping(epochs=2))
+    assert (alone / "model.safetensors").read_bytes() != (stacked / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("defenses", "changes", "reason"),
+    [
+        ((Goldfish(), CrossDistill()), {}, "put it before"),
+        ((CrossDistill(), CrossDistill()), {}, "put it before"),
+        ((CrossDistill(), DpSgd()), {}, "not private"),
+        ((DpSgd(), CrossDistill()), {}, "not private"),
+        ((CrossDistill(),), {"zero": 3}, "without `zero: 3`"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_teacher_is_tuned(
+    tune, monkeypatch, defenses, changes, reason
+):
+    monkeypatch.setattr(Tuning, "_another", lambda *_, **__: pytest.fail("a teacher was tuned"))
+    with pytest.raises(LeakbenchError, match=reason):
+        tune(*defenses, **changes)
+
+
+def test_a_scenario_names_it_and_other_folds_make_another_victim(run, recipe, tune, members):
+    victim = {"finetune": recipe | {"epochs": 1}}
+    defense = {"cross-distill": {"folds": 2, "teachers": "lora"}}
+    (outcome,) = run(victim=victim, defense=defense, metrics=["exact"], utility_records=0, targets=2)
+    assert outcome.result.facts["folds"] == 2
+    splits = (
+        [r._replace(group=group) for r, group in zip(members, each, strict=False)]
+        for each in ("aabb", "abab")
+    )
+    assert len({tune(CrossDistill(folds=2), records=records, epochs=1) for records in splits}) == 2
