@@ -1,4 +1,3 @@
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +6,7 @@ from annotated_types import Ge
 
 from leakbench import Count, Defense, NotApplicableError, Training
 from leakbench.api import Batch, Example
+from leakbench.training import is_dropped
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,7 +40,6 @@ class Goldfish(Defense):
 
     def _kept(self, example: Example, seed: int) -> Iterator[bool]:
         ids = example.prompt + example.response
-        for end in range(len(example.prompt) + 1, len(ids)):
-            passage = repr((seed, ids[max(0, end - 1 - self.context) : end])).encode()
-            yield int.from_bytes(hashlib.blake2b(passage, digest_size=8).digest()) % self.k != 0
+        for position in range(len(example.prompt), len(ids) - 1):
+            yield not is_dropped(ids, position, self.k, self.context, seed)
         yield True  # The end token is always kept.
