@@ -1,7 +1,7 @@
 """Computes paired differences between two methods or two runs, with 95% intervals."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from leakbench_leaderboard.formats import Format, interval, write
 from leakbench_leaderboard.index import literal
@@ -12,9 +12,13 @@ Kind = Literal["attack", "defense"]
 # Student's quantile is looked up for at most this many degrees of freedom.
 MOST_FREEDOM = 300
 
+# These goals measure what a model is good for, so a higher score is no leak.
+UTILITY_GOALS = ("utility", "prediction", "gsm8k", "humaneval")
+
 SIDE = """
     stamp, scenario, cell, goal, protocol, data, sample, metric, metric_spec, metric_label, main,
-    members, gap, control, attack_label, defense_label, finished
+    members, members_low, members_high, gap, gap_low, gap_high, control,
+    attack_label, defense_label, finished
 """
 # `differences` needs these columns for each pair of cells `a` and `b`.
 _PAIR = """
@@ -120,7 +124,7 @@ def verdict(row: Row, first: str, second: str) -> str:
 
 def _show(
     reader: Reader,
-    pairs: str,
+    query: str,
     groups: Sequence[str],
     names: tuple[str, str],
     style: Format,
@@ -135,9 +139,6 @@ def _show(
             "higher": verdict(row, *names),
         }
 
-    query = differences(reader, pairs, [*groups, "minor", "metric_label"])
-    if not reader.values("SELECT 1 FROM pairs LIMIT 1"):
-        raise QueryError("{!r} and {!r} have no cell in common with the same records".format(*names))
     write(
         reader, f"SELECT * EXCLUDE (minor) RENAME (metric_label AS metric) FROM ({query})", style, limit, line
     )
@@ -168,17 +169,64 @@ def compare_methods(
     pairs = method_pairs(kind, f"shown WHERE {kind}_label IN ({first}, {second})")
     pairs += f"WHERE a.method = {first} AND b.method = {second}"
     groups = ["goal", "defense" if kind == "attack" else "attack", *(["cell", "protocol"] if each else [])]
-    _show(reader, pairs, groups, names, style, limit)
+    query = differences(reader, pairs, [*groups, "minor", "metric_label"])
+    if not reader.values("SELECT 1 FROM pairs LIMIT 1"):
+        raise QueryError("{!r} and {!r} have no cell in common with the same records".format(*names))
+    _show(reader, query, groups, names, style, limit)
 
 
-def compare_runs(reader: Reader, names: tuple[str, str], style: Format, limit: int | None) -> int:
-    """Print the differences cell by cell, and return how many cells of the first run had no match."""
+class RunsCompared(NamedTuple):
+    """Counts of cells."""
+
+    worse: int  # The first run clearly leaks more in these.
+    other_records: int
+    only_first: int
+    only_second: int
+
+
+def _unpaired_end(name: str, end: str) -> str:
+    """Return SQL for one end of a difference's interval, from the two cells' own (Newcombe's method)."""
+    other, sign = ("high", "-") if end == "low" else ("low", "+")
+    reach = f"sqrt((a.{name}_{end} - a.{name}) ** 2 + (b.{name}_{other} - b.{name}) ** 2)"
+    return f"a.{name} - b.{name} {sign} {reach} AS {name}_{end}"
+
+
+def compare_runs(reader: Reader, names: tuple[str, str], style: Format, limit: int | None) -> RunsCompared:
+    """Print the differences cell by cell. Scores that cannot be paired by record count as independent."""
     newest = "QUALIFY dense_rank() OVER (PARTITION BY scenario, cell ORDER BY finished DESC, stamp) = 1"
-    pairs = f"""
-        SELECT {_PAIR}, scenario, cell, a.metric_label, NOT a.main AS minor
+    ends = [(name, end) for name in ("members", "gap") for end in ("low", "high")]
+    matched = f"""
+        SELECT {_PAIR}, scenario, cell, a.metric_label, NOT a.main AS minor, a.goal,
+            {", ".join(_unpaired_end(*each) for each in ends)}
         FROM (SELECT {SIDE} FROM shown {newest}) a JOIN (SELECT {SIDE} FROM other.ranked {newest}) b
         USING (scenario, cell, metric_spec)
     """
-    _show(reader, pairs, ["scenario", "cell"], names, style, limit)
-    unpaired = "SELECT scenario, cell FROM shown EXCEPT SELECT scenario, cell FROM pairs"
-    return int(*reader.values(f"SELECT count(*) FROM ({unpaired})"))
+    reader.define("matched", matched)
+    if not reader.values("SELECT 1 FROM matched LIMIT 1"):
+        raise QueryError("{!r} and {!r} have no cell in common".format(*names))
+    keys = ["scenario", "cell", "minor", "metric_label"]
+    best_ends = (
+        f"if(m.{name} ISNULL, NULL, coalesce(p.{name}_{end}, m.{name}_{end})) AS {name}_{end}"
+        for name, end in ends
+    )
+    reader.connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE compared AS
+        SELECT {", ".join(keys)}, 1 AS cells, p.records, m.members, m.gap, {", ".join(best_ends)}
+        FROM matched m LEFT JOIN ({differences(reader, "FROM matched", keys)}) p USING ({", ".join(keys)})
+    """)
+    _show(reader, f"FROM compared ORDER BY {', '.join(keys)}", ["scenario", "cell"], names, style, limit)
+
+    def count(source: str, but: str | None = None) -> int:
+        cells = f"SELECT DISTINCT scenario, cell FROM {source}"
+        cells += f" EXCEPT SELECT scenario, cell FROM {but}" if but else ""
+        return int(*reader.values(f"SELECT count(*) FROM ({cells})"))
+
+    leaks = f"(FROM matched WHERE goal NOT IN {UTILITY_GOALS})"
+    is_narrowed = count("ranked", but="shown") > 0
+    wanted = "other.ranked SEMI JOIN shown USING (scenario)" if is_narrowed else "other.ranked"
+    return RunsCompared(
+        count(f"compared SEMI JOIN {leaks} USING (scenario, cell) WHERE coalesce(gap_low, members_low) > 0"),
+        count("matched WHERE NOT alike"),
+        count("shown", but="matched"),
+        count(wanted, but="ranked"),
+    )

@@ -78,8 +78,38 @@ def test_two_runs_are_paired_cell_by_cell_on_the_same_records(add, command, tmp_
     add(0.25, folder=old), add(0.75, folder=new, protocol="other weights")
     add(folder=old, seed=1), add(folder=new, seed=1, data="other records"), add(folder=new, seed=2)
     code, out, err = command("compare new old --format json")
-    (row,) = json.loads(out)
-    assert code == 0 and row["gap"] == 0.5 and 0.3 < row["gap_low"] < 0.4 and "2 cells of new" in err
+    paired, unpaired = sorted(json.loads(out), key=lambda row: -row["gap"])
+    assert code == 0 and paired["gap"] == 0.5 and 0.3 < paired["gap_low"] < 0.4
+    assert unpaired["records"] is None and unpaired["gap_low"] < 0 < unpaired["gap_high"]
+    for remark in ("have other records", "are not in old", "clearly leak more"):
+        assert f"1 cells of new {remark}" in err
+
+
+@pytest.mark.parametrize("data", [{}, {"data": "fewer records"}])
+@pytest.mark.parametrize(
+    ("scores", "code"),
+    [
+        ({"verbatim": ("hit", [1.0] * 30 + [0.0] * 10, [0.0] * 40)}, 1),
+        ({"verbatim": ("hit", [1.0] * 11 + [0.0] * 29, [0.0] * 40)}, 0),
+        ({"secret": ("count", [1.0] * 11 + [0.0] * 29, [0.0] * 40)}, 1),
+        ({"auc": ("pooled", [0.9] * 40, [0.0] * 40)}, 1),
+    ],
+)
+def test_a_regression_fails_whether_or_not_the_records_changed(add, command, tmp_path, data, scores, code):
+    ((name, (scale, *_)),) = scores.items()
+    before = [0.6] * 40 if scale == "pooled" else [1.0] * 10 + [0.0] * 30
+    add(folder=tmp_path / "old", scores={name: (scale, before, [0.0] * 40)})
+    add(folder=tmp_path / "new", scores=scores, **data)
+    assert command("compare new old --fail-if-worse")[0] == code
+
+
+def test_a_lost_cell_fails_and_better_utility_does_not(add, command, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    add(0.1, folder=old, goal="utility"), add(0.9, folder=new, goal="utility")
+    assert command("compare new old --fail-if-worse")[0] == 0
+    add(folder=old)
+    code, _, err = command("compare new old --fail-if-worse")
+    assert code == 1 and "1 cells of old are not in new" in err
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,9 @@ def compare(
     a: Annotated[str, Argument(help="An attack or a defense as the board names it, or a folder of results.")],
     b: Annotated[str, Argument(help="Another of the same kind.")],
     style: Style = "table",
+    fail_if_worse: Annotated[
+        bool, Option("--fail-if-worse", help="Exit with 1 if run A clearly leaks more, or lacks a cell of B.")
+    ] = False,
     each: Annotated[bool, Option("--each", help="A row for each pair of cells, as for two runs.")] = False,
     metric: Metrics = None,
     scenario: Only = None,
@@ -124,8 +127,20 @@ def compare(
     # A plugin's package is often a folder with its attack's name.
     if all(Path(name).is_dir() and not Path(name, "pyproject.toml").exists() for name in (a, b)):
         with _reading(filters, _run(Path(a)), _run(Path(b))) as reader:
-            if unpaired := compare_runs(reader, (a, b), style, limit):
-                print(f"{unpaired:,} cells of {a} are not in {b} with the same records", file=sys.stderr)
+            counts = compare_runs(reader, (a, b), style, limit)
+        remarks = {
+            f"of {a} have other records than in {b}, so they are not paired by record": counts.other_records,
+            f"of {a} are not in {b}": counts.only_first,
+            f"of {b} are not in {a}": counts.only_second,
+            f"of {a} clearly leak more than in {b}, on which --fail-if-worse exits with 1": counts.worse,
+        }
+        for remark, count in remarks.items():
+            if count:
+                print(f"{count:,} cells {remark}", file=sys.stderr)
+        if fail_if_worse and (counts.worse or counts.only_second):
+            raise typer.Exit(1)
+    elif fail_if_worse:
+        raise LeakbenchError("--fail-if-worse compares two folders of results: the new run, then the old")
     else:
         with _reading(filters, _run(results, reference)) as reader:
             compare_methods(reader, (a, b), each, style, limit)
