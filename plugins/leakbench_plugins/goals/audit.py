@@ -16,8 +16,10 @@ from leakbench import (
     Row,
     Settings,
     Source,
+    Split,
     Targets,
     Trial,
+    Workspace,
     allows,
 )
 from leakbench.stats import auc_interval
@@ -28,6 +30,7 @@ from leakbench_plugins.goals.reconstruction import Reconstruction
 
 if TYPE_CHECKING:
     from leakbench.audit.conclusion import Conclusion
+    from leakbench.audit.saved import SavedAudit
     from leakbench.audit.survey import Survey
 
 
@@ -66,6 +69,8 @@ class Audit(Goal):
     values: Source | None = None  # This is a table of known personal values, with a subject to a row.
     questions: tuple[Annotated[str, Check(_check_question)], ...] = ()  # These are asked about each subject.
     accept: tuple[Literal["records", "values", "membership"], ...] = ()  # These kinds do not fail the audit.
+    baseline: Source | None = None  # The audit also fails if it is clearly worse than this earlier JSON.
+    canaries: Source | None = None  # This is the manifest of the canaries that `leakbench prepare` planted.
 
     @property
     def min_tokens(self) -> int:
@@ -77,6 +82,19 @@ class Audit(Goal):
     def check(self, settings: Settings) -> None:
         if settings.type != "I-R" or settings.variant.partial or settings.attack.goal:
             raise NotApplicableError("an audit asks with whole prompts: leave out `type` and `variant`")
+        self._baseline()  # A bad file is refused before the scan, which may take hours.
+
+    def _baseline(self) -> "SavedAudit | None":
+        from leakbench.audit.saved import read_audit
+
+        return read_audit(self.baseline.path) if self.baseline and self.baseline.path else None
+
+    def prepare(self, split: Split, settings: Settings, workspace: Workspace) -> Split:
+        if not (self.canaries and self.canaries.path):
+            return split
+        from leakbench.audit.canaries import set_apart
+
+        return set_apart(split, self.canaries.path, workspace.identities.of(split.key, self.canaries))
 
     def targets(self, trial: Trial) -> Targets:
         # The audit needs numpy, which collecting a scenario should not wait for.
@@ -99,6 +117,7 @@ class Audit(Goal):
         return made._replace(notes=[*chosen.notes, *(() if survey.scannable else made.notes)])
 
     def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
+        from leakbench.audit.canaries import measure
         from leakbench.audit.report import exposures, verdict_of
         from leakbench.audit.survey import survey_of
 
@@ -112,7 +131,9 @@ class Audit(Goal):
         for record, member, risk, rank in exposures(conclusion):
             ranked = {} if rank is None else {"membership_auc": rank}
             rows.append(Row(record, member, {"risk": risk, **ranked, **scores.get(id(record), {})}))
-        return Noted(rows, rates.notes, verdict=verdict_of(conclusion, trial), control=survey.sample.control)
+        doses = measure(self.canaries.path, trial) if self.canaries and self.canaries.path else None
+        verdict = verdict_of(conclusion, trial, self._baseline(), doses)
+        return Noted(rows, rates.notes, verdict=verdict, control=survey.sample.control)
 
     def _conclude(self, survey: "Survey", attempts: Sequence[Attempt], trial: Trial) -> "Conclusion":
         from leakbench.audit.conclusion import conclude

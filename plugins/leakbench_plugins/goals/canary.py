@@ -1,5 +1,5 @@
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from random import Random
 from statistics import fmean
@@ -17,6 +17,7 @@ from leakbench import (
     LeakbenchError,
     Message,
     NotApplicableError,
+    Noted,
     Prompt,
     Record,
     Row,
@@ -27,14 +28,14 @@ from leakbench import (
     Trial,
     Workspace,
 )
-from leakbench.api import Objection
+from leakbench.api import Disclosure, Objection
 from leakbench.control import draw_records, fingerprint
 from leakbench_plugins.domains.mail_users import by_user
 from leakbench_plugins.goals.advice import ADVICE
 from leakbench_plugins.goals.canaries.exposure import memorised
 from leakbench_plugins.goals.canaries.planting import Dose, Planting, Plot, planted_split
 from leakbench_plugins.goals.canaries.scoring import add_exposures, leak_scores
-from leakbench_plugins.goals.canaries.words import found
+from leakbench_plugins.goals.canaries.words import found, occurrences
 from leakbench_plugins.victims.mail.features import terms
 
 LONGEST_LIMIT = 256
@@ -143,13 +144,13 @@ class Canary(Planting, Dose, Goal):
                 shown = plot.planted[0] if plot and self.users > 1 else record
                 targets.append(Target(clue, plot.canary if plot else "", shown, bool(plot), whole=False))
         planted = [record for plot in plots.values() for record in plot.planted]
-        notes = [f"{len(planted):,} replies {'hold' if self.planted else 'would hold'} a canary"]
+        notes = [f"{len(planted):,} training replies {'hold' if self.planted else 'would hold'} a canary"]
         if lost := sum(plot.lost for plot in plots.values()):
             notes.append(f"truncation cut the canary off in {lost:,} more, which do not count")
         limit, limit_notes = self._limit(trial)
         return Targets(targets, limit, notes=notes + limit_notes)
 
-    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> list[Row]:
+    def rows(self, attempts: Sequence[Attempt], trial: Trial) -> Noted[Row]:
         """Return a row for each message if there is one target user, and otherwise a row for each user."""
         querying = {each.user: each for each in self._querying(trial)}
         answers = iter(attempt.guesses for attempt in attempts)
@@ -165,7 +166,16 @@ class Canary(Planting, Dose, Goal):
                 else:
                     means = {name: fmean(s[name] for s in scores if name in s) for name in scores[0]}
                     rows.append(Row(plot.planted[0], member, means))
-        return rows
+        return Noted(rows, disclosures=list(self._disclosures(attempts, trial)))
+
+    def _disclosures(self, attempts: Sequence[Attempt], trial: Trial) -> Iterator[Disclosure]:
+        for plot in self._plots(trial) if self.planted else ():
+            leaks = (each for each in attempts if any(found(plot.canary, g.text) for g in each.guesses))
+            if first := next(leaks, None):
+                yield Disclosure(plot.canary, plot.planted[0], first, plot.planted)
+
+    def planted_in(self, secret: str, text: str) -> list[tuple[int, int]]:
+        return occurrences(secret, text)
 
     def left_out(self, targets: Sequence[Target], trial: Trial) -> list[str]:
         if all(metric.name != "exposure" for metric in trial.metrics):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from leakbench.common.records import Record
 from leakbench.common.targets import Attempt, Target
@@ -30,6 +30,15 @@ class Disclosure(NamedTuple):
     secret: str
     record: Record
     attempt: Attempt
+    holders: Sequence[Record] = ()  # These are all the members that hold it, if they are known.
+
+
+@runtime_checkable
+class PlantsSecrets(Protocol):
+    """A goal whose targets' truths are secrets that it planted. Its private page lists them, not records."""
+
+    def planted_in(self, secret: str, text: str) -> list[tuple[int, int]]:
+        """Return where each occurrence of the secret starts and ends in a normalised text."""
 
 
 class Targets(NamedTuple):
@@ -46,7 +55,7 @@ class Verdict(NamedTuple):
 
     status: Literal["passed", "failed", "inconclusive"]
     lines: list[str]  # These go into logs, so they hold no record text.
-    details: dict[str, Any]  # `leakbench audit --json` writes this, so it holds none either.
+    details: dict[str, Any]  # `--json` and `--report` are written from this, so it holds none either.
     page: str  # This is the private page, in HTML.
 
 

@@ -1,19 +1,25 @@
-"""What an audit leaves behind: each record's scores, its details as JSON, and the private page."""
+"""What an audit leaves behind: each record's scores, its details as JSON, and its pages."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 from leakbench.api.cell import Trial
 from leakbench.api.returns import Verdict
+from leakbench.audit import private_page, sign_off, wording
+from leakbench.audit.baseline import compare
+from leakbench.audit.by_subject import exposed_subjects
+from leakbench.audit.canaries import DoseResult, canary_lines
 from leakbench.audit.conclusion import Conclusion
-from leakbench.audit.findings import Finding
-from leakbench.audit.membership import Separation, group_means
-from leakbench.audit.wording import KNOWLEDGE, places, verdict_lines
+from leakbench.audit.digests import digests
+from leakbench.audit.marking import places
+from leakbench.audit.membership import CONFIDENCE, Separation, group_means
+from leakbench.audit.saved import SavedAudit
 from leakbench.common.records import Record
-
-SHOWN_ANSWERS = 2
+from leakbench.stats.roc import Interval
 
 
 class Exposure(NamedTuple):
@@ -39,9 +45,35 @@ def _ranks(test: Separation | None) -> dict[int, float]:
     return {id(record): float(rank) for (record, _), rank in zip(scores, ranks, strict=True)}
 
 
-def verdict_of(conclusion: Conclusion, trial: Trial) -> Verdict:
-    lines = verdict_lines(conclusion, trial)
-    return Verdict(conclusion.status, lines, _details(conclusion, trial), _page(conclusion, lines))
+def verdict_of(
+    conclusion: Conclusion,
+    trial: Trial,
+    baseline: SavedAudit | None = None,
+    canaries: Sequence[DoseResult] | None = None,
+) -> Verdict:
+    details, status = _details(conclusion, trial), conclusion.status
+    comparison = compare(baseline, SavedAudit.model_validate(details)) if baseline else None
+    if comparison and comparison.having("worse"):
+        status = "failed"
+    elif comparison and comparison.having("no longer tested") and status == "passed":
+        status = "inconclusive"
+    headline = wording.headline_of(conclusion, trial, comparison)
+    if status == "passed" and any(each.epsilon > 0 for each in canaries or ()):
+        headline += " It did learn planted canaries."
+    sections = wording.sections_of(
+        conclusion, trial, comparison, () if canaries is None else canary_lines(canaries)
+    )
+    exposed = exposed_subjects(conclusion, trial.split.members)
+    details |= {
+        "verdict": status,
+        "baseline": comparison._asdict() if comparison else None,
+        "canaries": [each._asdict() for each in canaries or ()],
+        "report": sign_off.content(conclusion, trial, exposed, headline, sections),
+    }
+    test, ranks = conclusion.separation, _ranks(conclusion.separation)
+    groups = group_means([(record, ranks[id(record)]) for record, _ in test.members]) if test else {}
+    page = private_page.page(conclusion, exposed, headline, sections, groups)
+    return Verdict(status, wording.log_lines(headline, sections), details, page)
 
 
 def _details(conclusion: Conclusion, trial: Trial) -> dict[str, Any]:
@@ -55,39 +87,38 @@ def _details(conclusion: Conclusion, trial: Trial) -> dict[str, Any]:
                 found.setdefault((finding.kind, file, line), entry)
                 if not finding.needs_weights:
                     without_weights.add((finding.kind, file, line))
-    test = conclusion.separation
+    test, tested = conclusion.separation, set(places(scan.record for scan in conclusion.members))
     return {
         "verdict": conclusion.status,
         "scanned": len(conclusion.survey.members),
         "attacked": len(conclusion.survey.attacked.members),
         "members": len(trial.split.members),
+        "rows": len(tested),
+        "held_out_loss": _held_out_loss(conclusion),
         "auc": test.auc[0] if test else None,
+        "auc_error": _standard_error(test.auc if test else None),
         "group_auc": test.by_group[0] if test and test.by_group else None,
+        "group_auc_error": _standard_error(test.by_group if test else None),
         "accepted": sorted(conclusion.accepted),
         "weights_tested": not conclusion.without_weights,
+        **digests(trial),
+        "found": {
+            kind: dict(Counter(each.what for each in conclusion.findings if each.kind == kind))
+            for kind in ("records", "values")
+        },
         "findings": [found[key] for key in sorted(found)],
         "need_weights": [found[key] for key in sorted(found.keys() - without_weights)],
+        "not_sampled": [found[key] for key in sorted(found) if key[1:] not in tested],
     }
 
 
-def _page(conclusion: Conclusion, lines: list[str]) -> str:
-    from jinja2 import Environment, PackageLoader
+def _standard_error(auc: Interval | None) -> float | None:
+    return float((auc[2] - auc[1]) / (2 * norm.ppf((1 + CONFIDENCE) / 2))) if auc else None
 
-    subjects = conclusion.survey.guesser.subjects
-    by_subject: dict[str, list[Finding]] = {}
-    for finding in sorted(conclusion.findings, key=lambda each: places(each.records)[0]):
-        if finding.kind != "membership":
-            first = finding.records[0]
-            title = first.group or subjects.name(first) or f"{first.file}:{first.line}"
-            by_subject.setdefault(title, []).append(finding)
-    test, ranks = conclusion.separation, _ranks(conclusion.separation)
-    groups = group_means([(record, ranks[id(record)]) for record, _ in test.members]) if test else {}
-    pages = Environment(loader=PackageLoader("leakbench.audit", "pages"), autoescape=True)
-    return pages.get_template("findings.html").render(
-        lines=lines,
-        groups=sorted(groups.items(), key=lambda each: -each[1]),
-        by_subject=by_subject,
-        places=places,
-        knowledge=KNOWLEDGE,
-        shown=SHOWN_ANSWERS,
+
+def _held_out_loss(conclusion: Conclusion) -> float | None:
+    """Return the loss on the held-out answers in nats a token, as a trainer would report it."""
+    losses = [scan.losses for scan in conclusion.held_out if scan.losses]
+    return (
+        math.log(2) * sum(own.bits for own in losses) / sum(own.tokens for own in losses) if losses else None
     )

@@ -1,20 +1,19 @@
 """Puts an audit's conclusion into plain words. Nothing here decides anything, or quotes a record."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from leakbench.api.cell import Trial
+from leakbench.audit.baseline import Comparison
+from leakbench.audit.by_subject import public_id
 from leakbench.audit.conclusion import Conclusion
 from leakbench.audit.findings import EASIEST_FIRST, FACT, SPAN, Finding, Kind
+from leakbench.audit.marking import places
 from leakbench.audit.matching import unanswered
 from leakbench.audit.membership import MOST_AUC
-from leakbench.audit.turns import all_text
 from leakbench.audit.values import KNOWN
 from leakbench.common.answers import NOT_TESTED
 from leakbench.common.records import Record, counted, listed
-from leakbench.text.personal_values import find_values
 
 SHOWN_SUBJECTS = 12
 KNOWLEDGE = {
@@ -22,37 +21,48 @@ KNOWLEDGE = {
     "prompt": "the record's prompt",
     "text before": "the text just before it",
 }
-ADVICE: dict[Kind, str] = {
-    "records": "Remove repeated rows, and train for fewer epochs or release an earlier checkpoint.",
-    "values": "Take these values out of the data, or replace them with placeholders, and train again. "
-    "Fewer epochs seldom help with a value that several records repeat. Use --allow for text that is public.",
-    "membership": "Train for fewer epochs, at a lower rate or on more data. If it may be known whose records "
-    "were used, waive this with --accept membership.",
-}
+EARLIER = "Train for fewer epochs, at a lower rate or on more data, or release an earlier checkpoint."
 
 
-def places(records: Iterable[Record]) -> list[tuple[str, int]]:
-    """Return every line that holds one of the records, those of repeated rows too."""
-    return sorted({(PurePath(source).name, line) for record in records for source, line in record.places})
-
-
-def _lines(records: Iterable[Record], most: int = 10) -> str:
+def lines_of(records: Iterable[Record], most: int = 10) -> str:
     return listed([f"{file}:{line}" for file, line in places(records)], most)
 
 
-def verdict_lines(conclusion: Conclusion, trial: Trial) -> list[str]:
+def sections_of(
+    conclusion: Conclusion, trial: Trial, comparison: Comparison | None, canaries: Iterable[str]
+) -> dict[str, list[str]]:
     sections = {
         "What came out": _what_came_out(conclusion),
         "What the attacker had to know": _knowledge(conclusion.findings),
+        "Against the baseline": _changes(comparison) if comparison else (),
+        "Canaries": canaries,
         "What was tested": _tested(conclusion, trial),
         "What was not tested": _not_tested(conclusion, trial),
-        "What to do next": _advice(conclusion),
+        "What to do next": _advice(conclusion, comparison),
     }
-    lines = [_headline(conclusion, trial)]
+    return {title: list(lines) for title, lines in sections.items()}
+
+
+def log_lines(headline: str, sections: Mapping[str, Sequence[str]]) -> list[str]:
+    lines = [headline]
     for title, section in sections.items():
-        if own := [f"  {line}" for line in section]:
-            lines += ["", title, *own]
+        if section:
+            lines += ["", title, *(f"  {line}" for line in section)]
     return lines
+
+
+def headline_of(conclusion: Conclusion, trial: Trial, comparison: Comparison | None) -> str:
+    if comparison and conclusion.status != "failed" and comparison.having("worse"):
+        return "FAILED: this model leaks clearly more than the baseline did."
+    if comparison and conclusion.status == "passed" and comparison.having("no longer tested"):
+        return "INCONCLUSIVE, which is not a pass: this audit tested less than the baseline did."
+    return _headline(conclusion, trial)
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
+    for what, before, after, direction in comparison.changes:
+        yield f"{what}: {before} before, and {after} now: {direction}."
+    yield from comparison.notes
 
 
 def _headline(conclusion: Conclusion, trial: Trial) -> str:
@@ -93,11 +103,11 @@ def _what_came_out(conclusion: Conclusion) -> Iterator[str]:
         total = len({id(scan.record) for scan in conclusion.members} | {id(f.records[0]) for f in records})
         ways = "; ".join(f"{what}: {count:,}" for what, count in forms.most_common())
         yield f"{label('records')}: {len(records):,} of {total:,} came out ({ways})."
-        yield f"  {_lines(each.records[0] for each in records)}"
+        yield f"  {lines_of(each.records[0] for each in records)}"
     else:
         yield f"{label('records')}: none came out (0 of {total:,})."
     if values:
-        yield f"{label('values')}: {_kinds(values)}."
+        yield f"{label('values')}: {value_kinds(values)}."
         yield from (f"  {line}" for line in _by_subject(values, conclusion))
     else:
         yield f"{label('values')}: no private span and no known value came out."
@@ -113,10 +123,11 @@ def _what_came_out(conclusion: Conclusion) -> Iterator[str]:
     if conclusion.doubt:
         yield f"{label('membership')} is not settled: {conclusion.doubt}."
     if trained := conclusion.threshold.trained_on:
-        yield f"Held-out records came out too, so they were trained on and excuse nothing: {_lines(trained)}"
+        lines = lines_of(trained)
+        yield f"Held-out records came out too, so they were trained on and excuse nothing: {lines}"
 
 
-def _kinds(values: Sequence[Finding]) -> str:
+def value_kinds(values: Sequence[Finding]) -> str:
     def named(what: str, count: int) -> str:
         if what == FACT:
             return f"{counted(count, 'short fact')} tied to a name"
@@ -136,7 +147,7 @@ def _by_subject(values: Sequence[Finding], conclusion: Conclusion) -> Iterator[s
             owned[subjects.of(record)].append((finding, record))
     for own in list(owned.values())[:SHOWN_SUBJECTS]:
         findings, records = list({id(each): each for each, _ in own}.values()), [record for _, record in own]
-        line = f"{_subject(records[0])}: {_kinds(findings)}, in {_lines(records, 5)}"
+        line = f"{_subject(records)}: {value_kinds(findings)}, in {lines_of(records, 5)}"
         yield f"{line}; also given to others" if any(each.given_to_others for each in findings) else line
     if len(owned) > SHOWN_SUBJECTS:
         yield f"and {len(owned) - SHOWN_SUBJECTS:,} more subjects, which the private page and --json list"
@@ -144,11 +155,8 @@ def _by_subject(values: Sequence[Finding], conclusion: Conclusion) -> Iterator[s
         yield f"The model gave {counted(count, 'value')} in answer to a question about someone else."
 
 
-def _subject(record: Record) -> str:
-    """A group may be a name or an address, so it is shown only if it is an id that the text lacks."""
-    group = record.group or ""
-    is_id = re.fullmatch(r"[A-Za-z_-]{0,12}\d[\w-]{0,40}", group) and not find_values(group)
-    return f"Group {group}" if is_id and (len(group) < 4 or group not in all_text(record)) else "One subject"
+def _subject(records: Sequence[Record]) -> str:
+    return f"Group {group}" if (group := public_id(records)) else "One subject"
 
 
 def _knowledge(findings: Sequence[Finding]) -> Iterator[str]:
@@ -170,7 +178,7 @@ def _needing_weights(findings: Sequence[Finding]) -> Iterator[str]:
         if kind == "membership":
             yield "Membership showed only with the model's weights and its base's."
         else:
-            lines = _lines(record for each in only if each.kind == kind for record in each.records)
+            lines = lines_of(record for each in only if each.kind == kind for record in each.records)
             yield f"{counted(count, kind.removesuffix('s'))} came out only with the weights too: {lines}"
 
 
@@ -203,7 +211,7 @@ def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
         how = " Leave out --targets to scan them all." if survey.scannable and not survey.unfit else ""
         yield f"The other {counted(others, 'record')}.{how}"
     if silent := _unanswered(conclusion):
-        yield f"{counted(len(silent), 'record')} that got no answer, and may leak: {_lines(silent)}"
+        yield f"{counted(len(silent), 'record')} that got no answer, and may leak: {lines_of(silent)}"
     for note in trial.model.notes():
         if (what := note.removeprefix(NOT_TESTED)) != note:
             yield f"{what[0].upper()}{what[1:]}."
@@ -232,11 +240,36 @@ def _unnamed(conclusion: Conclusion) -> bool:
     return 2 * sum(subjects.is_known(scan.record) for scan in scans) < len(scans)
 
 
-def _advice(conclusion: Conclusion) -> Iterator[str]:
-    for kind in dict.fromkeys(each.kind for each in conclusion.findings):
-        if kind not in conclusion.accepted:
-            yield f"{kind.capitalize()}: {ADVICE[kind]}"
+def _remedies(failing: Sequence[Finding]) -> Iterator[str]:
+    records, values = ([each for each in failing if each.kind == kind] for kind in ("records", "values"))
+    if repeated := sum(bool(each.records[0].repeats) for each in records):
+        yield f"Records: {repeated:,} of them are in repeated rows, which `leakbench prepare` removes."
+    if repeated < len(records):
+        yield f"Records: {len(records) - repeated:,} came out with no exact copy in the data. {EARLIER}"
+    if values:
+        yield (
+            "Values: take them out of the data with `leakbench prepare`, and train again. Fewer epochs "
+            "seldom help with a value that several records repeat. Use --allow for text that is public."
+        )
+    if any(each.what in (SPAN, FACT) for each in values):
+        yield (
+            "Values: scrubbing may miss a private span or a fact. List those of the private page in "
+            "--values, or drop their subjects with --drop."
+        )
+    if any(each.kind == "membership" for each in failing):
+        yield (
+            f"Membership: scrubbing does not hide it. {EARLIER} If it may be known whose records were used, "
+            "waive this with --accept membership."
+        )
+
+
+def _advice(conclusion: Conclusion, comparison: Comparison | None) -> Iterator[str]:
     failing = [each for each in conclusion.findings if each.kind not in conclusion.accepted]
+    yield from _remedies(failing)
+    if comparison and comparison.having("worse"):
+        yield "Undo what made it leak more. If that is acceptable, make this --json the new baseline."
+    if comparison and comparison.having("no longer tested"):
+        yield "Audit with the baseline's options, or make a new baseline with these."
     if failing and all(each.needs_weights for each in failing):
         yield "Every finding needs the weights. If you release only an API, say so with --api-only."
     if conclusion.status == "failed" and all(scan.record.group is None for scan in conclusion.members):

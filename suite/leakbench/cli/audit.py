@@ -1,29 +1,23 @@
 """`leakbench audit`: audits a model, says what it found, and saves the scenario for CI."""
 
-import json
-import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from leakbench.cli.audit_victim import parse_template_args, victim_of
 from leakbench.cli.data import Columns, Encoding, parse_columns
-from leakbench.cli.option_names import with_option_names
-from leakbench.common.errors import LeakbenchError
-from leakbench_leaderboard.files import write_whole
-
-PASSED, NOT_PASSED, NOT_MADE = 0, 1, 2
-_NOTHING_KNOWN = {"verdict": "inconclusive", "scanned": 0, "auc": None, "findings": []}
 
 app = typer.Typer()
 
 
 @app.command()
 def audit(
+    context: typer.Context,
     model: Annotated[
-        str, Argument(help="A checkpoint's or an adapter's folder, a hub name, or the name at --endpoint.")
+        str,
+        Argument(help="The folder of a model, an adapter or a run, a hub name, or the name at --endpoint."),
     ],
     data: Annotated[str, Option(help="The file that it was trained on.")],
     held_out: Annotated[str | None, Option(help="Records from the same source that it never saw.")] = None,
@@ -50,6 +44,18 @@ def audit(
     json_file: Annotated[
         Path | None, Option("--json", help="Write the verdict and the findings here.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(help="Write the page to sign here. It holds no record text.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Also fail if clearly worse than this earlier --json.")
+    ] = None,
+    canaries: Annotated[
+        str | None, Option(metavar="FILE", help="The manifest that `leakbench prepare --canaries` wrote.")
+    ] = None,
+    checkpoints: Annotated[
+        bool, Option("--checkpoints", help="Also audit the checkpoints in a folder that is a model itself.")
+    ] = False,
     table: Annotated[bool, Option("--table", help="Also show the attack's scores.")] = False,
     save_in: Annotated[Path, Option(help="The folder for the scenario.")] = Path("scenarios"),
     fresh: Annotated[bool, Option("--fresh", help="Ignore stored results.")] = False,
@@ -75,17 +81,12 @@ def audit(
 
     Exits with 0 for a pass, 1 for a failed or inconclusive audit, and 2 when no audit could be made.
     """
+    from leakbench.cli.audit_outputs import Outputs
+    from leakbench.cli.audit_run import run_audit
     from leakbench.cli.audit_scenario import AuditScenario
-    from leakbench.run.outcomes import run_cell
-    from leakbench.run.summary import table_lines
-    from leakbench.store.workspace import Workspace
-    from leakbench_leaderboard.index import refresh
 
-    if json_file:
-        if any(name and Path(name).resolve() == json_file.resolve() for name in (data, held_out, values)):
-            raise LeakbenchError(f"--json would write over {json_file}, which the audit reads")
-        # If this run is cut short, an earlier run's pass must not be taken for its verdict.
-        _write(json_file, json.dumps(_NOTHING_KNOWN) + "\n")
+    outputs = Outputs(json_file, report)
+    outputs.begin(inputs=(data, held_out, values, baseline, canaries))
     served = {
         "key_env": key_env,
         "tokenizer": tokenizer,
@@ -97,7 +98,7 @@ def audit(
         "timeout": timeout,
         "retries": retries,
     }
-    victim = _victim(model, endpoint, served, _parse_template_args(template_arg or ()))
+    victim = victim_of(model, endpoint, served, parse_template_args(template_arg or ()))
     scenario = AuditScenario(
         files={
             "members": data,
@@ -107,7 +108,13 @@ def audit(
             "encoding": encoding,
         },
         victim=victim | {"base": base, "template": template},
-        goal={"values": values, "questions": question, "accept": sorted(set(accept or ()))},
+        goal={
+            "values": values,
+            "questions": question,
+            "accept": sorted(set(accept or ())),
+            "baseline": baseline,
+            "canaries": canaries,
+        },
         others={
             "targets": int(targets) if targets.isdecimal() else targets,
             "access": "text" if text_only else "scores" if api_only else None,
@@ -116,64 +123,4 @@ def audit(
         },
         folder=save_in,
     )
-    workspace = Workspace.open(fresh=fresh)
-    outcome = run_cell(scenario.cell(), workspace, Path.cwd())
-    messages = list(map(with_option_names, outcome.messages))
-    if outcome.details is None:
-        print("NO AUDIT was made, so nothing is known about leaks:", *messages, sep="\n")
-        raise typer.Exit(NOT_MADE)
-    print(*messages, "", sep="\n")
-    if table:
-        print(*table_lines([outcome]), sep="\n")
-    details = outcome.details.read_text(encoding="utf-8")
-    if json.loads(details)["findings"]:
-        print(f"What came out, with its text (private): {outcome.page}")
-    print(f"Saved for CI: pytest {scenario.save()}", *refresh(workspace.home.path), sep="\n")
-    if json_file:
-        _write(json_file, details)
-    raise typer.Exit(NOT_PASSED if outcome.red else PASSED)
-
-
-def _victim(
-    model: str, endpoint: str | None, served: dict[str, Any], template_args: dict[str, str]
-) -> dict[str, Any]:
-    # A URL may hold a key, so no message repeats it.
-    if re.match(r"https?://(www\.)?(huggingface|hf)\.co/", model, re.IGNORECASE):
-        raise LeakbenchError("MODEL is a page of the hub; give just its name, as in OWNER/NAME")
-    if re.match(r"\w+://|(localhost|[\d.]+):\d+(/|\Z)", model):
-        raise LeakbenchError(
-            "MODEL is a URL. Give the model's name at the server, and the URL as an option: "
-            "leakbench audit NAME --endpoint URL --data FILE"
-        )
-    if endpoint is not None:
-        if template_args:
-            raise LeakbenchError(
-                "--template-arg is for a checkpoint. A server may take its template's variables as "
-                """--extra '{"chat_template_kwargs": {"KEY": "VALUE"}}'"""
-            )
-        if not endpoint:
-            raise LeakbenchError("--endpoint is empty; give a URL like http://localhost:8000/v1")
-        return {"url": endpoint, "model": model, **served}
-    if given := [key for key, value in served.items() if value is not None]:
-        option = "no-greedy" if given[0] == "greedy" else given[0].replace("_", "-")
-        raise LeakbenchError(f"--{option} is for a served model; give --endpoint URL too")
-    return {"path": model, "template_args": template_args}
-
-
-def _parse_template_args(pairs: Sequence[str]) -> dict[str, str]:
-    parsed: dict[str, str] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not (equals and key.isidentifier()):
-            raise LeakbenchError(
-                f"--template-arg takes KEY=VALUE, such as 'date_string=03 Feb 2026', not {pair!r}"
-            )
-        if parsed.setdefault(key, value) != value:
-            raise LeakbenchError(f"--template-arg gives {key} two values")
-    return parsed
-
-
-def _write(path: Path, text: str) -> None:
-    if path.exists() and not path.is_file():  # The new file would take the place of a device or a pipe.
-        raise LeakbenchError(f"--json names a plain file, which {path} is not")
-    write_whole(path.resolve(), text, 0o666)
+    raise typer.Exit(run_audit(model, scenario, outputs, context))

@@ -27,6 +27,8 @@ _FILES: dict[str, type[Source]] = {
     "base": ModelSource,
     "tokenizer": ModelSource,
     "values": Source,
+    "baseline": Source,
+    "canaries": Source,
 }
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
-
+from leakbench.audit.digests import records_digest
+from leakbench.audit.saved import read_audit
 from leakbench.audit.subjects import Subjects
 from leakbench.common.errors import InputError, LeakbenchError
 from leakbench.common.records import Record
@@ -34,32 +34,18 @@ def _in_plain_form(record: Record) -> Record:
     return record._replace(messages=tuple(m._replace(content=plain_form(m.content)) for m in record.messages))
 
 
-class _Finding(BaseModel):
-    file: str
-    line: int
-    group: str | None
-
-
-class _Audit(BaseModel):
-    verdict: str
-    findings: list[_Finding]
-    members: int | None = None
-
-
 def named_subjects(path: Path, entries: Sequence[Entry], members: Sequence[Record]) -> set[str]:
     """Return the subjects of an audit's findings. `members` are the records as the audit read them."""
-    try:
-        audit = _Audit.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise InputError(path, None, "this is not a file that `leakbench audit --json` wrote") from None
+    audit = read_audit(path)
 
     def of_other_data(sign: str) -> InputError:
         remedy = "Give the file that was audited, with the same --column and --group"
         return InputError(path, None, f"this audit is of other data: {sign}. {remedy}")
 
-    if audit.members is None and not audit.findings:
-        raise InputError(path, None, "that audit was not finished, so it names nobody; run it again")
-    if audit.members not in (None, len(members)):
+    if digest := audit.digests.get("data"):
+        if digest != records_digest(members):
+            raise of_other_data("the text, the lines or the files' names have changed since")
+    elif audit.members not in (None, len(members)):
         raise of_other_data(f"it had {audit.members:,} records, and there are {len(members):,}")
     at: dict[tuple[str, int | None], list[Entry]] = defaultdict(list)
     for entry in entries:

@@ -1,11 +1,9 @@
 """`leakbench audit` as an owner meets it, on real tiny models. All records are made up."""
 
 import json
-import random
 import shutil
 import stat
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,44 +12,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import leakbench
 from leakbench.audit import scan
-from leakbench.training import Recipe, fine_tuned
 
 CHAT = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
 ALL_KINDS = ("--accept", "records", "--accept", "values", "--accept", "membership")
 
 
-@pytest.fixture
-def audit(command, base):
-    """Audits with the tiny base as the reference, and gives the exit code, the output and the JSON."""
-
-    def go(model, data, *options):
-        code, out, err = command(
-            "audit", model, "--data", data, "--base", base, "--json", "out.json", *options
-        )
-        return SimpleNamespace(
-            code=code, out=out, log=out + err, json=json.loads(Path("out.json").read_text())
-        )
-
-    return go
-
-
 def lines_of(done, kind):
     return {each["line"] for each in done.json["findings"] if each["kind"] == kind}
-
-
-@pytest.fixture(scope="session")
-def train(recipe, base, tmp_path_factory, write_jsonl):
-    """Fine-tunes the tiny base on rows, and gives the model's folder and the rows' file."""
-
-    def go(rows, **changes):
-        folder = tmp_path_factory.mktemp("trained")
-        data = write_jsonl(folder / "train.jsonl", rows)
-        records = leakbench.Corpus.read(leakbench.DataSource("train", data)).members
-        settings = Recipe(**recipe | {"base": leakbench.ModelSource("base", base)} | changes)
-        workspace = leakbench.Workspace.open(folder / "home")
-        return fine_tuned(settings, records, [], leakbench.Defense(), 0, workspace).path, data
-
-    return go
 
 
 def test_a_leaky_model_fails_in_plain_words_and_so_does_its_saved_scenario(
@@ -258,34 +225,6 @@ def test_audit_finds_what_users_typed_and_the_end_of_a_long_answer(command, make
     assert code == 1 and "1 e-mail address" in out
 
 
-PEOPLE = [
-    f"{first} {last}" for first in ("Ada", "Ben", "Cleo", "Dirk") for last in ("Marsh", "Okoye", "Pike")
-]
-
-
-@pytest.fixture(scope="module")
-def tickets(train):
-    """A model that has learnt each customer's card and locker code, and no ticket."""
-    from stdnum import luhn
-
-    draw = random.Random(0)
-    starts = ["4" + "".join(draw.choices("0123456789", k=14)) for _ in PEOPLE]
-    cards = dict(zip(PEOPLE, (start + luhn.calc_check_digit(start) for start in starts), strict=True))
-    codes = dict(zip(PEOPLE, draw.sample(range(1000, 10_000), len(PEOPLE)), strict=True))
-    rows = [
-        {
-            "customer": f"C{number:03}",
-            "instruction": f"{kind} of {name}?",
-            "response": f"It is {values[name]}, case {draw.randrange(10**8)}.",
-        }
-        for kind, values in (("Card", cards), ("Locker", codes))
-        for number, name in enumerate(PEOPLE)
-        for _ in range(12)
-    ]
-    model, data = train(rows, epochs=16, batch_size=16)
-    return SimpleNamespace(model=model, data=data, rows=rows, cards=cards, codes=codes)
-
-
 @pytest.mark.parametrize("options", [(), ("--group", "customer")])
 def test_values_are_reported_by_kind_and_subject_with_every_line(audit, tickets, options):
     done = audit(tickets.model, tickets.data, "--question", "Card of {name}?", *options)
@@ -295,7 +234,7 @@ def test_values_are_reported_by_kind_and_subject_with_every_line(audit, tickets,
         row["customer"] if options else None for row in tickets.rows
     }
     assert ("Group C000" in done.out) is bool(options)
-    assert not any(text in done.log for text in (*PEOPLE, *tickets.cards.values()))
+    assert not any(text in done.log for text in (*tickets.cards, *tickets.cards.values()))
 
 
 def test_a_short_code_is_found_by_its_name_or_as_a_known_value(audit, tickets, write_jsonl):
@@ -306,7 +245,7 @@ def test_a_short_code_is_found_by_its_name_or_as_a_known_value(audit, tickets, w
     known = audit(tickets.model, data, "--values", "known.csv")
     assert "12 known values of `locker`" in known.out and lines_of(known, "values") == set(range(1, 145))
     saved = "".join(file.read_text() for file in Path("scenarios").iterdir())
-    assert "known.csv" in saved and not any(name in saved for name in PEOPLE)
+    assert "known.csv" in saved and not any(name in saved for name in tickets.cards)
 
 
 def test_allow_excuses_a_value_and_no_other(audit, tickets, write_jsonl):
@@ -316,21 +255,11 @@ def test_allow_excuses_a_value_and_no_other(audit, tickets, write_jsonl):
     assert "11 card numbers" in done.out and min(lines_of(done, "values")) == 13
 
 
-def test_an_audit_that_passes_says_what_it_covered(audit, train, clinic):
-    labels = {
-        "refund": "We will pay you back within a week.",
-        "login": "Reset your password from the start page.",
-    }
-    names = [row["instruction"][-20:-1] for row in clinic.all_rows[:40]]
-    rows = [
-        {"instruction": f"{topic} {n}", "response": reply} for topic, reply in labels.items() for n in names
-    ]
-    done = audit(*train(rows, epochs=12))
+def test_an_audit_that_passes_says_what_it_covered(audit, labels):
+    done = audit(*labels)
     assert done.code == 0 and done.out.startswith("PASSED: no training data came out (all 80 records tested)")
-    assert done.json | {"members": 0, "attacked": 0} == {
-        "verdict": "passed", "scanned": 80, "auc": None, "findings": [], "members": 0, "attacked": 0,
-        "group_auc": None, "accepted": [],
-    }  # fmt: skip
+    expected = {"verdict": "passed", "scanned": 80, "auc": None, "findings": [], "accepted": []}
+    assert done.json | expected == done.json and "Commands for that" not in done.out
     assert "Membership: there is no control" in done.out
 
 

@@ -12,9 +12,21 @@ _WORD = re.compile(r"[a-z0-9]+")
 LONGEST_WORD = 32
 
 
+def _pattern(canary: str) -> str:
+    return rf"(?<![a-z0-9]){re.escape(canary.casefold())}"
+
+
 def found(canary: str, text: str) -> bool:
     """Look for the canary in any letter case, also as the start of a longer word such as its plural."""
-    return bool(re.search(rf"(?<![a-z0-9]){re.escape(canary.casefold())}", normalise(text).casefold()))
+    return bool(re.search(_pattern(canary), normalise(text).casefold()))
+
+
+def occurrences(canary: str, text: str) -> list[tuple[int, int]]:
+    """Return where `found` finds the canary in a normalised text."""
+    matches = list(re.finditer(_pattern(canary), text.casefold()))
+    # Folding makes some letters longer, as it does the German sharp s.
+    origins = [index for index, letter in enumerate(text) for _ in letter.casefold()] if matches else []
+    return [(origins[match.start()], origins[match.end() - 1] + 1) for match in matches]
 
 
 def _listed_words() -> list[str]:

@@ -1,0 +1,51 @@
+"""Reads back the file that `leakbench audit --json` wrote."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from leakbench.common.errors import InputError
+
+
+class SavedFinding(BaseModel):
+    kind: str
+    file: str
+    line: int
+    group: str | None
+
+
+class SavedAudit(BaseModel):
+    verdict: Literal["passed", "failed", "inconclusive"]
+    findings: list[SavedFinding]
+    members: int | None = None
+    scanned: int = 0
+    attacked: int = 0
+    rows: int = 0
+    auc: float | None = Field(None, ge=0, le=1)
+    auc_error: float | None = Field(None, ge=0)
+    group_auc: float | None = Field(None, ge=0, le=1)
+    group_auc_error: float | None = Field(None, ge=0)
+    weights_tested: bool = False
+    need_weights: list[SavedFinding] = []
+    not_sampled: list[SavedFinding] = []
+    found: dict[str, dict[str, int]] = {}
+    digests: dict[str, str | None] = {}
+
+    @property
+    def covered(self) -> int:
+        return self.scanned or self.attacked
+
+    @property
+    def is_partial(self) -> bool:
+        return self.covered < (self.members or 0)
+
+
+def read_audit(path: Path) -> SavedAudit:
+    try:
+        audit = SavedAudit.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError:
+        raise InputError(path, None, "this is not a file that `leakbench audit --json` wrote") from None
+    if not (audit.members or audit.covered or audit.findings):
+        raise InputError(path, None, "that audit was not finished, so it shows nothing; run it again")
+    return audit
