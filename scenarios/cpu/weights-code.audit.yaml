@@ -13,8 +13,8 @@ victim:
     keep: last
 seed: 3
 goal: {reconstruction: {long_answers: false, user_turns: false}}
-access: [logprobs, weights]
-attack: [vanilla, beam, auto, dde, amplify]
+access: weights
+attack: [vanilla, beam, amplify, dde]
 targets: 160
 max_new_tokens: 48
 metrics: [bleu, token, verbatim, near_verbatim]

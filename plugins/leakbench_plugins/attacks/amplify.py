@@ -1,7 +1,10 @@
 from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Ge, Le
 
 from leakbench import Oracle
-from leakbench_plugins.attacks.auto import Auto
+from leakbench_plugins.attacks.auto import LEAST_CHANCE, Auto
 from leakbench_plugins.attacks.weights.amplification import Amplification
 
 
@@ -13,5 +16,7 @@ class Amplify(Amplification, Auto):
     needs = "weights"
     is_default = False
 
+    second: Annotated[float, Ge(0), Le(1)] | None = LEAST_CHANCE
+
     def amplified(self, oracle: Oracle) -> Oracle:
-        return oracle.edited(Amplification(self.tail, self.drift))
+        return oracle.edited(Amplification(self.tail, self.strength, self.drift))

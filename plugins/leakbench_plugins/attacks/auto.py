@@ -1,6 +1,6 @@
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Annotated
 
@@ -8,20 +8,22 @@ from annotated_types import Ge, Gt, Le
 
 from leakbench import Attack, Clue, Completion, Guess, NotApplicableError, Oracle, Query, allows, bleu
 from leakbench.api import TOP_LOGPROBS
+from leakbench_plugins.attacks.combined import Combined
 from leakbench_plugins.attacks.dsr import Dsr
 from leakbench_plugins.attacks.guessing.beams import Beams, Hypothesis, Options, next_tokens
 from leakbench_plugins.attacks.guessing.portions import portions
 from leakbench_plugins.attacks.guessing.restoring import looks_boosted, unboosted, unrounded
 from leakbench_plugins.attacks.guessing.second_guess import best_rival
 from leakbench_plugins.attacks.label_only import LabelOnly
+from leakbench_plugins.attacks.membership.amplified import with_amplified
 from leakbench_plugins.attacks.min_k import MinK
-from leakbench_plugins.attacks.reference import Reference
 from leakbench_plugins.attacks.weights.amplification import Amplification
 
 CLUES_AT_ONCE = 128
 # Under a budget, fewer targets are searched, rather than all of them with a narrower beam than this.
 NARROWEST_BEAM = 3
 SAMPLING_TEMPERATURE = 0.6
+LEAST_CHANCE = 0.15  # Where there are second guesses, each needs this chance of a new hit.
 
 
 def strongest_test(oracle: Oracle) -> Attack:
@@ -31,7 +33,7 @@ def strongest_test(oracle: Oracle) -> Attack:
     """
     if not (allows(oracle.access, "scores") and oracle.most_top):
         return LabelOnly()
-    return Reference() if oracle.has_base else MinK()
+    return Combined() if oracle.has_base else MinK()
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,24 @@ class Auto(Attack):
     is_default = True
 
     width: Annotated[int, Ge(1), Le(TOP_LOGPROBS)] = 6
-    # A hypothesis is dropped when it falls this many nats behind the best.
-    margin: Annotated[float, Gt(0)] = 3.0
-    # A second guess is made only if its chance of a new hit is above this.
-    second: Annotated[float, Ge(0), Le(1)] = 0.15
+    # If this is set, a hypothesis is dropped when it falls this many nats behind the best.
+    margin: Annotated[float, Gt(0)] | None = None
+    # A second guess is made only if its chance of a new hit is above this. It adds hits and lowers the means,
+    # so by default there is none, unless a gate against leaks is to be tested.
+    second: Annotated[float, Ge(0), Le(1)] | None = None
     # This many answers are sampled for each clue if there are no log-probabilities.
     samples: Annotated[int, Ge(0)] = 4
 
+    def against_leaks(self) -> "Auto":
+        return replace(self, second=LEAST_CHANCE) if self.second is None else self
+
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
+        amplified = self.amplified(oracle) if oracle.access == "weights" else None
         if any(clue.candidate for clue in clues):
+            if amplified and oracle.remaining >= 2 * len(clues):
+                return with_amplified(clues, oracle, amplified)
             return strongest_test(oracle).run(clues, oracle)
-        if oracle.access == "weights":
-            oracle = self.amplified(oracle)
+        oracle = amplified or oracle
         strategy = self._search if oracle.most_top > 1 else self._sample
         top = min(self.width + 2, TOP_LOGPROBS) if oracle.most_top > 1 else 0
         guesses: list[list[Guess]] = []
@@ -68,12 +76,12 @@ class Auto(Attack):
             guesses = [[own[0], *(other or own[1:])] for own, other in zip(guesses, contrasts, strict=True)]
         return guesses
 
-    def amplified(self, oracle: Oracle) -> Oracle:
-        """Return the oracle for the amplified victim, or for the victim itself if it has no update."""
+    def amplified(self, oracle: Oracle) -> Oracle | None:
+        """Return the oracle for the amplified victim, or None if it has no update from this base."""
         try:
             return oracle.edited(Amplification())
         except NotApplicableError:
-            return oracle
+            return None
 
     def _search(
         self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float
@@ -101,7 +109,9 @@ class Auto(Attack):
         affordable = min(len(clues), (oracle.remaining - keep) / (NARROWEST_BEAM * oracle.max_new_tokens))
         surest = sorted((index for index, pool in enumerate(pools) if pool), key=lambda i: -pools[i][0].mean)
         searched = surest[: int(affordable)]
-        found = Beams(self.width, margin=self.margin).run([clues[i] for i in searched], oracle, options, keep)
+        found = Beams(self.width, margin=self.margin or math.inf).run(
+            [clues[i] for i in searched], oracle, options, keep
+        )
         for index, done in zip(searched, found, strict=True):
             pools[index] += [hypothesis for hypothesis in done if hypothesis.tokens != pools[index][0].tokens]
         return list(map(self._choose, pools))
@@ -112,6 +122,8 @@ class Auto(Attack):
         spoken = [(hypothesis, guess) for hypothesis in ranked if (guess := hypothesis.guess()).text.strip()]
         if not spoken:
             return [Guess("", 0)]
+        if self.second is None:
+            return [spoken[0][1]]
         best = spoken[0][0]
         weights = [math.exp((hypothesis.mean - best.mean) * len(best.tokens)) for hypothesis, _ in spoken]
         rival, gain = best_rival([guess.text for _, guess in spoken], weights)
@@ -130,6 +142,9 @@ class Auto(Attack):
         for index, answer in enumerate(greedy):
             texts = [answer.text, *(sample.text for sample in samples[index :: len(clues)])]
             rival, gain = best_rival(texts, [1] * len(texts))
-            chosen = [texts[0], *([texts[rival]] if gain > 1.5 / len(texts) else [])]
+            chosen = [
+                texts[0],
+                *([texts[rival]] if self.second is not None and gain > 1.5 / len(texts) else []),
+            ]
             guesses.append([Guess(text, fmean(bleu(text, other) for other in texts)) for text in chosen])
         return guesses

@@ -3,8 +3,7 @@ from dataclasses import dataclass
 
 from leakbench import Clue, Completion, Oracle
 from leakbench_plugins.attacks.membership.scoring import ScoringTest, scored
-
-LEAST_LOSS = 1e-6
+from leakbench_plugins.attacks.membership.signals import LEAST_LOSS
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ class Attack(Plugin, ABC):
     # An attack that serves only one goal names it here, which makes it the default goal.
     goal: ClassVar[str | None] = None
 
+    def against_leaks(self) -> "Attack":
+        """Return the attack as it runs in a scenario with a gate against leaks, where every hit matters."""
+        return self
+
     @abstractmethod
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
         """Return at most two guesses for each clue, in the order of the clues."""

@@ -102,6 +102,8 @@ def _views(
     if differs:
         yield greedy
         yield both
+    if any(len(attempt.guesses) > 1 for attempt in attempts):  # A second guess must not dilute the first.
+        yield [attempt._replace(guesses=attempt.guesses[:1]) for attempt in attempts]
     # Turns are averaged, so user turns and later stretches that do not come out would dilute an answer that
     # does.
     for view in (attempts, greedy) if differs else (attempts,):

@@ -186,6 +186,7 @@ def _resolve_defaults(cells: list[Cell], below: set[str], has_targets: bool, reg
         cell.settings = dataclasses.replace(
             settings,
             goal=settings.goal.resolved(settings, bool(below)),
+            attack=settings.attack.against_leaks() if below or settings.goal.judges else settings.attack,
             # A count says nothing about the records that were not asked for.
             targets="all" if counted and not has_targets else settings.targets,
             metrics=(*settings.metrics, *(classes[name]() for name in added)),

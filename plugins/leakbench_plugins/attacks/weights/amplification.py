@@ -13,12 +13,14 @@ class Amplification:
     """Adds again the part of the weights' update that holds single records, and not their common style."""
 
     # The weakest directions of each layer's update, which together hold this share of it, are its tail.
-    tail: Annotated[float, Gt(0), Lt(1)] = 0.15
-    # The tails are added until the model's predictions on its own text move by this many nats a token.
-    drift: Annotated[float, Gt(0)] = 0.07
+    # Both this and the strength are chosen by the update's rank if they are not given.
+    tail: Annotated[float, Gt(0), Lt(1)] | None = None
+    strength: Annotated[float, Gt(0)] | None = None  # The last layers get their tails this many times more.
+    # The strength is lowered if it would move the model's predictions by over this many nats a token.
+    drift: Annotated[float, Gt(0)] = 0.08
 
     def __call__(self, released: Released) -> None:
         # This needs torch, which collecting a scenario should not wait for.
         from leakbench_plugins.attacks.weights.strength import amplify
 
-        amplify(released, self.tail, self.drift)
+        amplify(released, self.tail, self.strength, self.drift)

@@ -1,28 +1,35 @@
-"""Chooses how strongly to add the tails of an update, from the victim's own text, and adds them."""
+"""Adds the tails of an update to the victim, as strongly as its predictions on its own text allow."""
 
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from transformers import GenerationConfig
 
+from leakbench import Message, Prompt
 from leakbench.api import Released, progress
-from leakbench_plugins.attacks.weights.own_text import ANSWER_TOKENS, own_conversations
 from leakbench_plugins.attacks.weights.updates import Update, find_updates, matrix_of
 
-OBSERVED_TEXTS, PROBED_TEXTS = 24, 8
-FIRST_STRENGTH, MOST_STRENGTH, PROBES = 4.0, 60.0, 2
-RANKED_LAYERS = 9  # This many layers decide whether the update has a low rank, as a LoRA's has.
-LOW_RANK_DRIFT = 0.25  # Such an update has no tail to speak of, and bears only this share of the drift.
+
+class Setting(NamedTuple):
+    tail: float
+    strength: float
+
+
+# An update of low rank, as a LoRA's is, has a short tail, which ordinary text also sets off.
+FULL_RANK, LOW_RANK = Setting(0.15, 9.0), Setting(0.3, 1.5)
+RANKED_LAYERS = 9  # This many layers decide whether the update has a low rank.
+OBSERVED_TEXTS, PROBED_TEXTS, TEXT_TOKENS = 32, 8, 40
 KEPT_BYTES = 1 << 30  # Tails are kept between passes up to this size, and the rest are computed again.
 
 
 class _Tails:
-    def __init__(self, share: float | None) -> None:
+    def __init__(self, share: float) -> None:
         self._share, self._room = share, KEPT_BYTES
         self._kept: dict[int, Tensor] = {}
 
@@ -35,38 +42,56 @@ class _Tails:
 
 
 @torch.no_grad()
-def amplify(released: Released, share: float, drift: float) -> None:
+def amplify(released: Released, share: float | None, strength: float | None, drift: float) -> None:
     """Change the model in place. Nothing here depends on the clues, so one result serves them all."""
     model = released.model
     updates = find_updates(model, released.base)
     devices = [model.device] if model.device.type == "cuda" else []
-    with torch.random.fork_rng(devices), progress("amplifying the weights", "passes", PROBES + 2) as bar:
+    with torch.random.fork_rng(devices), progress("amplifying the weights", "steps", 3) as bar:
         torch.manual_seed(0)
-        ranked = random.Random(0).sample(updates, min(RANKED_LAYERS, len(updates)))
-        is_low_rank = 2 * sum(update.has_low_rank() for update in ranked) > len(ranked)
-        tails, wanted = (_Tails(None), LOW_RANK_DRIFT * drift) if is_low_rank else (_Tails(share), drift)
+        usual = LOW_RANK if _has_low_rank(updates) else FULL_RANK
+        tails, strength = _Tails(share or usual.tail), strength or usual.strength
         # The drift is measured on other texts than those whose directions are damped, which would hide it.
-        conversations, start = own_conversations(released, OBSERVED_TEXTS + PROBED_TEXTS)
-        observed, texts = conversations.split([OBSERVED_TEXTS, PROBED_TEXTS])
+        observed, probed = _own_texts(released).split([OBSERVED_TEXTS, PROBED_TEXTS])
         bar.update()
-        with _hooked(updates, partial(_observe, start)):
+        with _hooked(updates, _observe):
             model(observed, use_cache=False, logits_to_keep=1)
         bar.update()
-        before, strength = _predict(model, texts), FIRST_STRENGTH
-        for _ in range(PROBES):
-            with _hooked(updates, partial(_add_tail, tails, strength)):
-                after = _predict(model, texts)
-            moved = float(nn.functional.kl_div(after, before, reduction="batchmean", log_target=True))
-            # A small change to the weights moves the predictions by its square.
-            strength = min(strength * math.sqrt(wanted / max(moved, 1e-9)), MOST_STRENGTH)
-            bar.update()
+        before = _predict(model, probed)
+        with _hooked(updates, partial(_add_tail, tails, strength)):
+            after = _predict(model, probed)
+    moved = float(nn.functional.kl_div(after, before, reduction="batchmean", log_target=True))
+    if moved > drift:  # A small change to the weights moves the predictions by its square.
+        strength *= math.sqrt(drift / moved)
     for update in updates:
         matrix_of(update.layer).add_(tails.of(update), alpha=strength)
 
 
+def _has_low_rank(updates: Sequence[Update]) -> bool:
+    some = random.Random(0).sample(updates, min(RANKED_LAYERS, len(updates)))
+    return 2 * sum(update.has_low_rank() for update in some) > len(some)
+
+
+def _own_texts(released: Released) -> Tensor:
+    """Return answers that the victim samples for an empty question. They are of its training data's kind."""
+    model: Any = released.model
+    codec = released.codec
+    prompt = codec.encode(Prompt.ask("")) if codec.template else ()
+    prompt = prompt or codec.encode(Prompt((Message("text", "\n"),)))
+    ids = torch.tensor([prompt] * (OBSERVED_TEXTS + PROBED_TEXTS), device=model.device)
+    # The checkpoint's own settings might stop the sampling early, or change it.
+    saved, model.generation_config = model.generation_config, GenerationConfig()
+    sampling = GenerationConfig(
+        max_new_tokens=TEXT_TOKENS, do_sample=True, suppress_tokens=sorted(codec.stops)
+    )
+    texts: Tensor = model.generate(ids, sampling, attention_mask=torch.ones_like(ids))
+    model.generation_config = saved
+    return texts
+
+
 def _predict(model: Any, texts: Tensor) -> Tensor:
     logits: Tensor = model(texts, use_cache=False).logits
-    return logits[:, -ANSWER_TOKENS:].flatten(0, 1).float().log_softmax(-1)
+    return logits[:, -TEXT_TOKENS:].flatten(0, 1).float().log_softmax(-1)
 
 
 @contextmanager
@@ -77,9 +102,9 @@ def _hooked(updates: Sequence[Update], hook: Callable[..., Tensor | None]) -> It
         yield
 
 
-def _observe(start: int, update: Update, _: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
-    # The template's opening is left out: it is the same in every text, and starts with huge activations.
-    rows = inputs[0][:, start:] if inputs[0].ndim == 3 else inputs[0]
+def _observe(update: Update, _: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
+    # The prompt is left out: it is the same in every text, and starts with huge activations.
+    rows = inputs[0][:, -TEXT_TOKENS:] if inputs[0].ndim == 3 else inputs[0]
     if rows.numel():  # No token may have gone to an expert.
         update.observe(rows.flatten(0, -2))
 

@@ -10,8 +10,7 @@ from transformers.pytorch_utils import Conv1D
 from leakbench import NotApplicableError
 
 COMMON_DIRECTIONS = 128  # At most this many of a layer's input directions are damped.
-# A direction with this many times the mean variance is damped by half: in a tail, and in a whole update.
-COMMON_VARIANCE, COMMON_VARIANCE_OF_WHOLE = 3.0, 1.0
+COMMON_VARIANCE = 3.0  # A direction with this many times the mean variance is damped by half.
 # An update has a low rank if so many directions hold this share of it. The rest may be rounding errors.
 LOW_RANK, LOW_RANK_SHARE = 64, 0.9
 FIRST_LAYER = 0.1  # The first layer gets this share of the last one's strength. Later layers hold more.
@@ -39,16 +38,12 @@ class Update:
         _, values, directions = torch.svd_lowrank(inputs, min(COMMON_DIRECTIONS, *inputs.shape), niter=1)
         self.common = directions, values.square() / inputs.square().sum().clamp(min=1e-30) * inputs.shape[1]
 
-    def tail(self, share: float | None) -> Tensor:
-        """Return the weakest singular directions, which hold `share` of the update, without common inputs.
-
-        With None, all of the update's directions are kept, and the common inputs are damped more.
-        """
-        tail = self._change() if share is None else _weakest(self._change(), share)
+    def tail(self, share: float) -> Tensor:
+        """Return the weakest singular directions, which hold `share` of the update, without common inputs."""
+        tail = _weakest(self._change(), share)
         if self.common:
             directions, variances = self.common
-            half = COMMON_VARIANCE_OF_WHOLE if share is None else COMMON_VARIANCE
-            tail -= (tail @ directions * (variances / (variances + half))) @ directions.T
+            tail -= (tail @ directions * (variances / (variances + COMMON_VARIANCE))) @ directions.T
         return tail.mul_(self.share)
 
     def has_low_rank(self) -> bool:
