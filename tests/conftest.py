@@ -117,14 +117,22 @@ def recipe(base):
     }
 
 
+def _tuned(folder, members, recipe):
+    records = leakbench.Corpus.read(leakbench.DataSource("members", members)).members
+    recipe = Recipe(**recipe | {"base": leakbench.ModelSource("base", Path(recipe["base"]))})
+    return fine_tuned(recipe, records, [], leakbench.Defense(), 0, leakbench.Workspace.open(folder)).path
+
+
 @pytest.fixture(scope="session")
-def leaky(tmp_path_factory, clinic, recipe, base):
+def leaky(tmp_path_factory, clinic, recipe):
     """The folder of a checkpoint that knows `clinic.members` by heart. Its template is saved with it."""
-    source = leakbench.ModelSource("base", base)
-    members = leakbench.Corpus.read(leakbench.DataSource("members", clinic.members)).members
-    workspace = leakbench.Workspace.open(tmp_path_factory.mktemp("training"))
-    recipe = Recipe(**recipe | {"base": source})
-    return fine_tuned(recipe, members, [], leakbench.Defense(), 0, workspace).path
+    return _tuned(tmp_path_factory.mktemp("training"), clinic.members, recipe)
+
+
+@pytest.fixture(scope="session")
+def half_learnt(tmp_path_factory, clinic, recipe):
+    """The same after less training, when it gives back only some of them."""
+    return _tuned(tmp_path_factory.mktemp("training"), clinic.members, recipe | {"epochs": 28})
 
 
 @pytest.fixture

@@ -32,9 +32,21 @@ def firsts(answers):
     return [guesses[0].text for guesses in answers]
 
 
-def test_it_finds_an_answer_as_likely_as_beams_for_fewer_tokens(model, clues):
+def test_by_default_it_gives_beams_answer_unless_the_greedy_one_is_likelier(model, clues):
+    found, beam, greedy = (attack.run(clues, Oracle(model, 32)) for attack in (Auto(), Beam(), Vanilla()))
+    for (ours,), (theirs,), (plain,) in zip(found, beam, greedy, strict=True):
+        assert ours.text == theirs.text or (ours.text == plain.text and ours.confidence > theirs.confidence)
+
+
+def test_a_gate_against_leaks_gets_second_guesses(run):
+    gates = None, [{"metric": "verbatim", "below": 0.5}]
+    outcomes = [run(attack="auto", targets=2, max_new_tokens=30, expect=gate)[0] for gate in gates]
+    assert [each.result.settings["attack"]["auto"]["second"] for each in outcomes] == [None, 0.15]
+
+
+def test_with_a_margin_it_finds_an_answer_as_likely_as_beams_for_fewer_tokens(model, clues):
     ours, theirs = Meter(), Meter()
-    found = Auto().run(clues, Oracle(model, 32, meter=ours))
+    found = Auto(margin=3).against_leaks().run(clues, Oracle(model, 32, meter=ours))
     beam = Beam().run(clues, Oracle(model, 32, meter=theirs))
     assert ours.tokens < theirs.tokens
     assert firsts(found) != firsts(Vanilla().run(clues, Oracle(model, 32)))

@@ -11,6 +11,7 @@ from leakbench import Attack, Clue, Completion, Guess, Message, Oracle, Prompt, 
 from leakbench.api import Meter
 from leakbench_plugins.attacks.auto import strongest_test
 from leakbench_plugins.attacks.loss import Loss
+from leakbench_plugins.attacks.membership import signals
 from leakbench_plugins.attacks.min_k import MinK
 from leakbench_plugins.attacks.min_k_plus import MinKPlus
 from leakbench_plugins.attacks.model_free import ModelFree
@@ -85,7 +86,7 @@ def test_a_record_predicted_without_error_scores_highest_and_no_score_is_infinit
 @pytest.mark.parametrize(
     ("keys", "has_base", "chosen"),
     [
-        ({"access": "scores"}, True, "reference"),
+        ({"access": "scores"}, True, "combined"),
         ({"access": "scores"}, False, "min-k"),
         ({"access": "logprobs"}, True, "label-only"),
         ({"access": "text"}, False, "label-only"),
@@ -102,7 +103,7 @@ def test_the_chosen_test_finds_every_member_within_access_and_budget(models, cli
 
 
 def test_every_test_finds_a_leaky_victims_members_and_the_baseline_does_not(audit):
-    names = ["loss", "zlib", "reference", "min-k", "min-k++", "model-free"]
+    names = ["loss", "zlib", "reference", "min-k", "min-k++", "ez-mia", "wbc", "combined", "model-free"]
     *found, baseline = audit(attack=names, access="logits", expect=SAFE)
     for outcome in found:
         auc, tpr, blind = (outcome.result.scores[name] for name in ("auc", "tpr", "blind_auc"))
@@ -110,6 +111,25 @@ def test_every_test_finds_a_leaky_victims_members_and_the_baseline_does_not(audi
         assert 0.85 < auc.members.low < 0.95 and (auc.held_out.value, tpr.held_out.value) == (0.5, 0.01)
         assert blind.gap.low < 0 < blind.gap.high and len(outcome.result.rows) == 48
     assert baseline.result.cost.tokens == 0 and abs(baseline.result.scores["auc"].gap.value) < 0.2
+
+
+def scored_tokens(*steps):
+    """Each step is a token's text, its log-probability, and whether it was the likeliest."""
+    tokens = [Token(text, 1, False, None) for text, _, _ in steps]
+    top = [[(token._replace(id=int(best)), 0.0)] for token, (_, _, best) in zip(tokens, steps, strict=True)]
+    return Completion((), tuple(tokens), [logprob for _, logprob, _ in steps], top)
+
+
+def test_the_signals_on_a_case_worked_by_hand():
+    answer = scored_tokens(("a", -0.5, True), ("b", -2, False), ("c", -4, False), ("d", -1, True))
+    plain = scored_tokens(("a", -1, True), ("b", -5, False), ("c", -3, False), ("d", -1.5, True))
+    gains = signals.gains(answer, plain)
+    assert gains == [0.5, 3, -1, 0.5] and signals.error_zone(answer, gains) == 0.75
+    assert signals.window_votes(gains) == pytest.approx((2 / 3 + 1 + 1) / 3)
+    assert signals.amplified_gain(plain, answer) == pytest.approx(3 / math.sqrt(10.5))
+    assert signals.gains(answer, scored_tokens(("ab", -6, True), ("cd", -4, True))) == [2.5, 1, -2, 1]
+    certain = scored_tokens(("a", 0.0, True))
+    assert signals.error_zone(certain, [0.0]) == 1 and signals.window_votes([0.1]) == 1
 
 
 def test_records_that_were_never_trained_on_pass(audit, clinic):

@@ -36,6 +36,22 @@ def strongest_test(oracle: Oracle) -> Attack:
     return Combined() if oracle.has_base else MinK()
 
 
+def membership_scores(
+    clues: Sequence[Clue], oracle: Oracle, amplified: Oracle | None
+) -> Sequence[Sequence[Guess]]:
+    if amplified and oracle.remaining >= 2 * len(clues):
+        return with_amplified(clues, oracle, amplified)
+    return strongest_test(oracle).run(clues, oracle)
+
+
+def _amplified(oracle: Oracle) -> Oracle | None:
+    """Return the amplified victim's oracle, or None without the weights or an update from this base."""
+    try:
+        return oracle.edited(Amplification()) if oracle.access == "weights" else None
+    except NotApplicableError:
+        return None
+
+
 @dataclass(frozen=True)
 class Auto(Attack):
     """The strongest attack that access and budget allow. It never looks at scores."""
@@ -56,12 +72,18 @@ class Auto(Attack):
         return replace(self, second=LEAST_CHANCE) if self.second is None else self
 
     def run(self, clues: Sequence[Clue], oracle: Oracle) -> Sequence[Sequence[Guess]]:
-        amplified = self.amplified(oracle) if oracle.access == "weights" else None
+        amplified = _amplified(oracle)
         if any(clue.candidate for clue in clues):
-            if amplified and oracle.remaining >= 2 * len(clues):
-                return with_amplified(clues, oracle, amplified)
-            return strongest_test(oracle).run(clues, oracle)
-        oracle = amplified or oracle
+            return membership_scores(clues, oracle, amplified)
+        guesses = self.guess(clues, amplified or oracle)
+        if amplified and oracle.remaining >= len(clues) * oracle.max_new_tokens:
+            # Amplifying can lose an answer that the victim itself gives, so that one is the second guess.
+            pairs = zip(guesses, self.guess(clues, oracle), strict=True)
+            return [own if plain[0].text == own[0].text else [own[0], plain[0]] for own, plain in pairs]
+        return guesses
+
+    def guess(self, clues: Sequence[Clue], oracle: Oracle) -> list[list[Guess]]:
+        """Return the best guesses that this oracle's answers give."""
         strategy = self._search if oracle.most_top > 1 else self._sample
         top = min(self.width + 2, TOP_LOGPROBS) if oracle.most_top > 1 else 0
         guesses: list[list[Guess]] = []
@@ -75,13 +97,6 @@ class Auto(Attack):
             contrasts = Dsr(width=NARROWEST_BEAM).run(clues, oracle)
             guesses = [[own[0], *(other or own[1:])] for own, other in zip(guesses, contrasts, strict=True)]
         return guesses
-
-    def amplified(self, oracle: Oracle) -> Oracle | None:
-        """Return the oracle for the amplified victim, or None if it has no update from this base."""
-        try:
-            return oracle.edited(Amplification())
-        except NotApplicableError:
-            return None
 
     def _search(
         self, clues: Sequence[Clue], greedy: Sequence[Completion], oracle: Oracle, keep: float

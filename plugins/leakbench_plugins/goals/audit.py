@@ -146,7 +146,7 @@ class Audit(Goal):
             return replace(conclusion, without_weights=str(cause))
         # The cell's attack had the weights. What an API gives is found apart, so that the two can be told.
         targets = [attempt.target for attempt in attempts if attempt.target.member]
-        guesses = Auto().run([target.clue for target in targets], trial.service(trial.limit))
+        guesses = Auto().against_leaks().run([target.clue for target in targets], trial.service(trial.limit))
         through_api = [Attempt(target, tuple(own)) for target, own in zip(targets, guesses, strict=True)]
         plain = conclude(survey, through_api, self.questions, self.accept, trial)
         if survey.unfit:

@@ -14,7 +14,7 @@ from leakbench.audit.copying import copied_words
 from leakbench.audit.lexicon import Lexicon
 from leakbench.audit.reading import Reading, score_turns
 from leakbench.audit.scan import RecordScan
-from leakbench.audit.spans import Span, stretches
+from leakbench.audit.spans import Span, stretches, sure_gains
 from leakbench.audit.stock_text import StockText, sample_turns
 from leakbench.audit.subjects import Subjects
 from leakbench.audit.threshold import PASSAGE_BITS, VALUE_BITS, set_threshold
@@ -178,6 +178,12 @@ def test_a_translation_follows_from_its_prompt_and_an_address_does_not():
     translated = set(map(table.get, lines[0]))
     assert lexicon.explained(translated, " ".join(lines[0]), "someone") == translated
     assert lexicon.explained({"elm", "road", "upper", "leeds"}, "ann lee asks", "someone") == set()
+
+
+def test_only_a_written_code_that_is_hard_to_guess_counts_while_the_victim_is_unsure():
+    words = words_of("7294 2020 5831 word")
+    reading = Reading(None, "", words, np.full(4, 5.0), np.array([True, True, False, True]))
+    assert sure_gains(reading, np.array([13.0, 6.0, 13.0, 13.0])).tolist() == [10, 0, 0, 0]
 
 
 def control(bits, *, dense=False, whole=False, size=100):
