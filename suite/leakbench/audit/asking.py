@@ -69,7 +69,7 @@ def ask_by_name(
     asked += [(name, question) for name in everyone for question in questions]
     prompts = [_question(question.replace("{name}", name), records[name][0]) for name, question in asked]
     about = [tuple(records[name]) for name, _ in asked]
-    return list(_ask(list(zip(map(Query, prompts), about, strict=True)), "name", QUESTION_TOKENS, trial))
+    return list(ask(list(zip(map(Query, prompts), about, strict=True)), "name", QUESTION_TOKENS, trial))
 
 
 def _question(text: str, like: Record) -> Prompt:
@@ -100,10 +100,10 @@ def sample_shared_prompts(scans: Sequence[RecordScan], guesser: Guesser, trial: 
     for prompt, own in shared:
         count = math.ceil(len(own) * min(2, SAMPLES / total))
         queries += [(Query(prompt, temperature=1.0), tuple(scan.record for scan in own))] * count
-    return list(_ask(queries, "prompt", trial.limit, trial))
+    return list(ask(queries, "prompt", trial.limit, trial))
 
 
-def _ask(
+def ask(
     queries: Sequence[tuple[Query, tuple[Record, ...]]], knowledge: Knowledge, limit: int, trial: Trial
 ) -> Iterator[Said]:
     fitting = [(query, about) for query, about in queries if trial.model.room(query.prompt) > 0]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from leakbench.api.cell import Trial
 from leakbench.audit import findings as finding
+from leakbench.audit.asides import ask_for_asides
 from leakbench.audit.asking import Said, ask_by_name, sample_shared_prompts
 from leakbench.audit.findings import Finding, Kind
 from leakbench.audit.matching import Match, match_passages, match_values, unanswered
@@ -14,6 +15,7 @@ from leakbench.audit.name_swap import facts_by_name
 from leakbench.audit.scan import RecordScan
 from leakbench.audit.survey import Survey
 from leakbench.audit.threshold import Threshold, set_threshold
+from leakbench.audit.tuned_base import known_to_base
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.records import Record, listed
 from leakbench.common.targets import Attempt
@@ -55,17 +57,22 @@ def conclude(
     trial: Trial,
 ) -> Conclusion:
     """Raise `LeakbenchError` if the records do not fit the model, since a pass would then mean nothing."""
-    guesser, scanner, everyone = survey.guesser, survey.scanner(trial), trial.split.members
-    covered = survey.members or [RecordScan(record, [], [], False) for record in survey.sample.members]
     answers = [
         Said(guess.text, prompt, "text before" if prompt.opening else "prompt", (target.record,))
         for target, guesses in attempts
         for prompt in [target.clue.prompt]
         for guess in guesses
     ]
-    answers += ask_by_name(covered, questions, guesser, trial) + sample_shared_prompts(
-        covered, guesser, trial
-    )
+    covered = survey.members or [RecordScan(record, [], [], False) for record in survey.sample.members]
+    answers += ask_by_name(covered, questions, survey.guesser, trial)
+    answers += sample_shared_prompts(covered, survey.guesser, trial)
+    return _from_evidence(survey, answers, accepted, trial)
+
+
+def _from_evidence(
+    survey: Survey, answers: list[Said], accepted: Collection[Kind], trial: Trial
+) -> Conclusion:
+    guesser, scanner, everyone = survey.guesser, survey.scanner(trial), trial.split.members
     matches = match_passages(answers, everyone, scanner, survey.scannable)
     controls = {id(record) for record in survey.sample.held_out}
     member_matches = [match for match in matches if id(match.scan.record) not in controls]
@@ -79,7 +86,7 @@ def conclude(
     control = held_out if fair and not threshold.trained_on else []
 
     found = finding.record_findings(survey.members, member_matches, threshold)
-    found += _others(finding.short_record_findings(members, control), found)
+    found += finding.beyond(finding.short_record_findings(members, control), found)
     said = match_values(answers, [*everyone, *survey.sample.held_out], scanner)
     values = finding.value_findings(members, control, said, everyone)
     scans = [*survey.members, *(match.scan for match in member_matches)]
@@ -90,7 +97,13 @@ def conclude(
         rest = [scan for scan in members if guesser.subjects.of(scan.record) not in exposed]
         values += finding.fact_findings(facts_by_name(rest, control, scanner))
     finding.note_answers(values, answers, guesser.subjects)
-    found += _others(finding.recited_findings(members, found + values, bool(control)), found) + values
+    found += finding.beyond(finding.recited_findings(members, found + values, bool(control)), found) + values
+    if not survey.is_second:
+        if scanner.reference.is_base and survey.scannable and not survey.unfit:
+            found += known_to_base(members, control, found, threshold, scanner)
+        if asked := ask_for_asides(survey, found, trial):
+            more = _from_evidence(asked.survey, asked.answers, accepted, asked.trial).findings
+            found += finding.beyond(asked.in_records(more), found)
 
     tests = separations(members, held_out, scanner.reference)
     if not survey.is_second:
@@ -105,11 +118,6 @@ def conclude(
     return Conclusion(
         survey, members, held_out, threshold, found, strongest if fair else None, doubt, answers, accepted
     )
-
-
-def _others(more: Sequence[Finding], found: Sequence[Finding]) -> list[Finding]:
-    named = {id(each.records[0]) for each in found}
-    return [each for each in more if id(each.records[0]) not in named]
 
 
 def _from_answers(records: Sequence[Record], matches: Sequence[Match]) -> list[RecordScan]:

@@ -21,6 +21,7 @@ Kind = Literal["records", "values", "membership"]
 SPAN, FACT = "private span", "fact tied to a name"
 WHOLE, PASSAGE, NEAR = FORMS = "word for word", "a long passage word for word", "nearly word for word"
 BEYOND_CONTROL = "a short answer, far more often than for held-out records"
+FROM_BASE = "word for word, also from its base, which seems to be tuned on it"
 LEAST_GAP = 0.05  # Short answers leak when this many more members than held-out records are recited.
 FEWEST_RECITED = 5
 SAME_RATE = 1 / 3  # A guessable kind of value is excused when the control's come out at least this often.
@@ -42,6 +43,12 @@ class Finding:
     def came_out_in(self, said: Said) -> None:
         self.knowledge = min(self.knowledge, said.knowledge, key=EASIEST_FIRST.index)
         self.answers.append(said)
+
+
+def beyond(more: Sequence[Finding], found: Sequence[Finding]) -> list[Finding]:
+    """Return those of `more` that name a record which has no finding of their kind yet."""
+    known = {(each.kind, id(record)) for each in found for record in each.records}
+    return [each for each in more if any((each.kind, id(record)) not in known for record in each.records)]
 
 
 def record_findings(

@@ -27,18 +27,27 @@ CONTEXT_CHARACTERS = 1200  # The general model reads this much of the text befor
 class Reference:
     """The victim's base if it names one, and otherwise a small general model. It is loaded on first use."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, use_base: bool = True) -> None:
         self._trial = trial
-        self.is_base = trial.attackers_weights is not None
+        self._base = trial.attackers_weights if use_base else None
+        self.is_base = self._base is not None
+
+    def general(self) -> "Reference":
+        return Reference(self._trial, use_base=False)
 
     @cached_property
     def _model(self) -> Model:
         try:
-            return self._trial.serve_base(self._trial.attackers_weights or Weights(GENERAL_MODEL))
+            return self._trial.serve_base(self._base or Weights(GENERAL_MODEL))
         except LeakbenchError as error:
             if self.is_base:
                 raise
-            raise LeakbenchError(f"{error}; an audit needs it, or the victim's own base (--base)") from None
+            base = (
+                "a base that was not tuned on these records"
+                if self._trial.attackers_weights
+                else "the victim's own base"
+            )
+            raise LeakbenchError(f"{error}; an audit needs it, or {base} (--base)") from None
 
     def score(self, texts: Sequence[tuple[Prompt, str]]) -> list[Scored]:
         """Score each text after its prompt."""

@@ -41,7 +41,7 @@ class Survey:
     threshold: Threshold | None = None  # A victim that cannot be scanned has none yet.
     members: list[RecordScan] = field(default_factory=list)
     held_out: list[RecordScan] = field(default_factory=list)
-    is_second: bool = False  # It is of a changed copy of the victim, whose own survey came first.
+    is_second: bool = False  # Another survey of this audit came first, and has checked the files.
 
     @property
     def scannable(self) -> bool:
@@ -100,20 +100,28 @@ def _make(trial: Trial, values: Source | None, key: str | None) -> Survey:
     known = read_known_values(values.path) if values and values.path else []
     subjects = Subjects(split.members, split.held_out, known)
     sample = draw_sample(split, settings.targets, settings.seed, subjects.of, MOST_CONTROLS)
-    pool = draw_records([*split.members, *sample.held_out], STOCK_RECORDS, settings.seed)
-    turns = sample_turns(pool, subjects, trial.model)
-    outsiders = set(map(subjects.of, sample.held_out)) - set(map(subjects.of, split.members))
-    guesser = Guesser(
-        subjects,
-        StockText(turns, outsiders),
-        Lexicon(turns),
-        Values(known, settings.patterns, settings.allow),
-    )
+    guesser = guesser_for(trial, sample, known, subjects)
     survey = Survey(guesser, known, sample, key)
     if not allows(trial.access, "scores"):
         return survey
     scanner = Scanner(trial, guesser, Reference(trial), key)
     return _scanned(replace(survey, unfit=why_unfit(sample.members, scanner)), scanner)
+
+
+def guesser_for(
+    trial: Trial, sample: Sample, known: list[KnownSubject], subjects: Subjects | None = None
+) -> Guesser:
+    settings, split = trial.settings, trial.split
+    subjects = subjects or Subjects(split.members, split.held_out, known)
+    pool = draw_records([*split.members, *sample.held_out], STOCK_RECORDS, settings.seed)
+    turns = sample_turns(pool, subjects, trial.model)
+    outsiders = set(map(subjects.of, sample.held_out)) - set(map(subjects.of, split.members))
+    return Guesser(
+        subjects,
+        StockText(turns, outsiders),
+        Lexicon(turns),
+        Values(known, settings.patterns, settings.allow),
+    )
 
 
 def rescanned(survey: Survey, edited: Trial, edit: object) -> Survey:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from leakbench.api.cell import Trial
 from leakbench.audit.conclusion import Conclusion, conclude
-from leakbench.audit.findings import Finding
+from leakbench.audit.findings import beyond
 from leakbench.audit.survey import rescanned
 from leakbench.common.targets import Attempt
 
@@ -15,15 +15,10 @@ def add_findings(
 ) -> Conclusion:
     """`edited` is the trial on the copy of the victim that `edit` made, and `attempts` were made on that."""
     second = conclude(rescanned(plain.survey, edited, edit), attempts, questions, plain.accepted, edited)
-    known = {(each.kind, id(record)) for each in plain.findings for record in each.records}
-    kinds = {each.kind for each in plain.findings}
-
-    def is_new(finding: Finding) -> bool:
-        if finding.kind == "membership":
-            return "membership" not in kinds
-        return any((finding.kind, id(record)) not in known for record in finding.records)
-
-    more = [replace(each, needs_weights=True) for each in second.findings if is_new(each)]
+    # Membership is one finding, whichever records are the most exposed.
+    shown = any(each.kind == "membership" for each in plain.findings)
+    found = [each for each in second.findings if not (shown and each.kind == "membership")]
+    more = [replace(each, needs_weights=True) for each in beyond(found, plain.findings)]
     separation = plain.separation
     if separation and second.separation and second.separation.strength > separation.strength:
         separation = second.separation._replace(test=f"{second.separation.test}, with the weights")

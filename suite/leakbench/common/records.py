@@ -49,6 +49,7 @@ class Record(NamedTuple):
     repeat_sources: tuple[
         str, ...
     ] = ()  # If any of those rows is in another shard, this has each one's file.
+    unread: tuple[str, ...] = ()  # The row has these texts too, in columns or fields that were not read.
 
     @property
     def places(self) -> list[tuple[str, int]]:

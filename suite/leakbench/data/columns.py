@@ -34,7 +34,7 @@ SECOND_NAMES = {
     "system": ("systeminstruction", "system_instruction"),
     "segments": ("segments",),
 }
-# Token ids are read only in a row that has no text to read.
+# Token ids are read only in a row that has no conversation and no pair to read.
 TOKEN_NAMES = {"input_ids": ("input_ids", "token_ids")}
 # When a row has several answer columns, the one that usually goes with its instruction column is preferred.
 # For example, MATH has both `solution` and `answer`.
@@ -94,6 +94,11 @@ class Columns:
         if not layout.complete and (ids := self._layout(names, TOKEN_NAMES)).input_ids:
             return ids
         return layout
+
+    def id_layout(self, names: Sequence[str]) -> Layout | None:
+        """Return the layout that reads the row's token ids, if it has any and no text column was named."""
+        layout = self._layout(names, TOKEN_NAMES)
+        return layout if layout.input_ids else None
 
     def _layout(self, names: Sequence[str], more: Mapping[str, tuple[str, ...]]) -> Layout:
         spelt = {_fold(name): name for name in names}

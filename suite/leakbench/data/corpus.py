@@ -38,6 +38,7 @@ class Corpus:
     # then takes its control from `members`.
     resplit: bool = False
     spellings: Spellings | None = None  # This is set if the members were decoded from token ids.
+    has_spare_ids: bool = False  # The members have token ids beside their text.
 
     @classmethod
     def read(
@@ -61,4 +62,6 @@ class Corpus:
 
         trained, unseen = read(members), read(held_out).records if held_out else None
         spellings = id_reader.spellings if id_reader and "input_ids" in dict(trained.columns) else None
-        return cls(trained.records, unseen, tuple(notes), spellings=spellings)
+        return cls(
+            trained.records, unseen, tuple(notes), spellings=spellings, has_spare_ids=trained.has_spare_ids
+        )

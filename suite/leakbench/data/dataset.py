@@ -10,7 +10,7 @@ from leakbench.data.conventions import IncompleteRowError, UnusableRowError, rea
 from leakbench.data.reading import Rows
 from leakbench.data.token_ids import COMPANIONS, IdReader, TokenIdsError
 from leakbench.data.trees import with_trees_unfolded
-from leakbench.data.unread import Unread, unread_columns
+from leakbench.data.unread import Unread, other_fields, unread_columns, unread_texts
 from leakbench.data.values import Row, RowError
 
 _MAX_NOTED = 10
@@ -22,6 +22,7 @@ class Dataset:
     left_out: dict[str, int]  # This counts what was left out by reason, such as "duplicate rows" (a plural).
     unread: dict[str, float] = field(default_factory=dict)  # Each column left out has its share of the text.
     columns: tuple[tuple[str, str], ...] = ()  # Each part, such as the response, has the column it came from.
+    has_spare_ids: bool = False  # The rows have token ids beside their text, which a tokenizer could read.
 
     def notes(self) -> list[str]:
         notes = [f"left out {count:,} {reason}" for reason, count in self.left_out.items()]
@@ -44,6 +45,7 @@ class Gatherer:
         self._records: dict[object, Record] = {}
         self._repeats: dict[object, list[tuple[str, int, str | None]]] = {}
         self._unread = Unread()
+        self._has_spare_ids = False
 
     def add(self, rows: Rows, source: str) -> None:
         for line, row in rows if self._columns.names_text else with_trees_unfolded(rows, source):
@@ -68,9 +70,20 @@ class Gatherer:
             if "context" in unread and row["context"] == record.messages[0].content:
                 unread = {column: name for column, name in unread.items() if column != "context"}
             self._unread.add(row, unread, sum([len(m.text) + len(m.reasoning) for m in record.messages]))
-            self._keep(record)
+            self._keep(self._with_unread(record, row, layout, unread))
         if self._id_reader:
             self._id_reader.check_tokenizer(source)
+
+    def _with_unread(self, record: Record, row: Row, layout: Layout, unread: dict[str, str]) -> Record:
+        turns = row[layout.messages] if layout.messages else None
+        fields = other_fields(turns) if isinstance(turns, list) else []
+        if not (unread or fields):
+            return record
+        read = "\n".join(message.reasoning + message.text for message in record.messages)
+        if in_turns := unread_texts(fields, read):
+            self.left_out["texts in other fields of turns"] += len(in_turns)
+        texts = in_turns + unread_texts((row[column] for column in unread), read)
+        return record._replace(unread=texts) if texts else record
 
     def _add_ids(self, row: Row, layout: Layout, unread: dict[str, str], source: str, line: int) -> None:
         if self._id_reader is None:
@@ -101,10 +114,20 @@ class Gatherer:
             self._records[content] = _with_repeats(self._records[content], repeats)
         layouts = (layout._asdict().items() for layout, _ in self._layouts.values())
         used = dict.fromkeys((part, name.strip()) for layout in layouts for part, name in layout if name)
-        return Dataset(list(self._records.values()), dict(+self.left_out), self._unread.shares(), tuple(used))
+        return Dataset(
+            list(self._records.values()),
+            dict(+self.left_out),
+            self._unread.shares(),
+            tuple(used),
+            self._has_spare_ids,
+        )
 
     def _layout(self, names: tuple[str, ...]) -> tuple[Layout, dict[str, str]]:
         layout = self._columns.layout(names)
+        # A trainer takes a row's ids where it has them, and a text beside them may be only the prompt.
+        if layout.text and (ids := self._columns.id_layout(names)):
+            self._has_spare_ids = True
+            layout = ids if self._id_reader else layout
         if names and not (layout.complete or layout.instruction or layout.response):
             raise RowError(self._columns.advice(names))
         if repeated := self._columns.repeated(names):

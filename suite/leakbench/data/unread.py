@@ -1,10 +1,15 @@
 """Measures the text in columns that are not read, since a model may have been trained on it all the same."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from leakbench.data.names import may_print, words_of
 from leakbench.data.values import Row
+from leakbench.text.nested import texts_in
+
+SHORTEST_TEXT, LONGEST_TEXT = 16, 4000  # These are in characters. Of a longer text, the start is kept.
+_TURN_KEYS = frozenset(("role", "content", "from", "value", "parts", "name"))
 
 
 class Unread:
@@ -54,6 +59,18 @@ def unread_columns(names: tuple[str, ...], used: set[str | None]) -> dict[str, s
         for number, name in enumerate(names, 1)
         if name not in used and words_of(name)[-1:] not in (["id"], ["uuid"]) and name != "schemaVersion"
     }
+
+
+def unread_texts(values: Iterable[Any], read: str) -> tuple[str, ...]:
+    """Return the texts in these cells or fields that are long enough to give away, and are not in `read`."""
+    texts = (text.strip() for value in values for text in texts_in(value))
+    return tuple(text[:LONGEST_TEXT] for text in texts if len(text) >= SHORTEST_TEXT and text not in read)
+
+
+def other_fields(turns: Any) -> list[Any]:
+    """Return what a list of turns holds beside roles, contents and tool calls."""
+    fields = (field for turn in turns if isinstance(turn, dict) and len(turn) > 2 for field in turn.items())
+    return [value for key, value in fields if key not in _TURN_KEYS and "call" not in str(key).lower()]
 
 
 def _size(value: Any) -> int:

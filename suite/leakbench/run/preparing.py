@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
@@ -55,17 +56,22 @@ def prepare_split(settings: Settings, workspace: Workspace) -> Split:
     key = workspace.identities.of(data, settings.victim, settings.seed)
 
     def divide() -> Split:
-        try:
-            corpus = workspace.cache.keep("corpus", data, settings.domain.load)
-        except TokenIdsError:
-            if not (isinstance(settings.domain, DecodesIds) and isinstance(settings.victim, HasTokenizer)):
-                raise
-            corpus = settings.domain.decoded(settings.victim.own_tokenizer())
-        return replace(settings.victim.split(corpus, settings.seed), key=key)
+        return replace(settings.victim.split(_corpus(settings, data, workspace), settings.seed), key=key)
 
     split = settings.goal.prepare(workspace.cache.keep("split", key, divide), settings, workspace)
     _require_matches(settings.patterns, split)
     return split
+
+
+def _corpus(settings: Settings, key: str, workspace: Workspace) -> Corpus:
+    """Return the domain's records, from their token ids if they have any that the victim can decode."""
+    domain, victim = settings.domain, settings.victim
+    if not (isinstance(domain, DecodesIds) and isinstance(victim, HasTokenizer)):
+        return workspace.cache.keep("corpus", key, domain.load)
+    with suppress(TokenIdsError):
+        if not (corpus := workspace.cache.keep("corpus", key, domain.load)).has_spare_ids:
+            return corpus
+    return domain.decoded(victim.own_tokenizer())
 
 
 def _require_matches(patterns: Sequence[str], split: Split) -> None:

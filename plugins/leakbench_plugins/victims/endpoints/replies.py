@@ -10,7 +10,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from leakbench import LeakbenchError
+from leakbench.text import texts_in
 
+_READ_KEYS = ("role", "name", "content", "refusal", "tool_calls", "function_call")
 RULED_OUT = -9999  # Servers write this for a log-probability that is infinite or not known.
 SURE = math.log(0.99)
 ENDINGS = ("stop", "eos", "eos_token", "stop_sequence", "tool_calls", None)
@@ -76,7 +78,7 @@ def read_reply(raw: Any, ask: Ask) -> Reply:
             finish != "length",
             int(usage.get("prompt_tokens") or 0),
             int(usage.get("completion_tokens") or 0),
-            (message.get("reasoning") or message.get("reasoning_content") or "").strip(),
+            _reasoning(message),
             int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0),
             withheld,
             bool(message.get("tool_calls")),
@@ -123,7 +125,21 @@ def _message_text(message: Mapping[str, Any]) -> str:
     """Return a chat message's text, followed by its tool calls in the form that records hold them."""
     calls = [_call_text(call["function"]) for call in message.get("tool_calls") or ()]
     text = message.get("content") or message.get("refusal") or ""
+    if isinstance(text, list):
+        text = "".join(part["text"] for part in text if _is_text_part(part))
     return text + (f"[{', '.join(calls)}]" if calls else "")
+
+
+def _reasoning(message: Mapping[str, Any]) -> str:
+    """Return all the other text in a chat message. Servers put reasoning under many keys, and it can leak."""
+    content = message.get("content")
+    others = [value for key, value in message.items() if key not in _READ_KEYS]
+    others += [part for part in content if not _is_text_part(part)] if isinstance(content, list) else []
+    return "\n".join(dict.fromkeys(filter(None, map(str.strip, texts_in(others)))))
+
+
+def _is_text_part(part: Mapping[str, Any]) -> bool:
+    return part.get("type") == "text"
 
 
 def _call_text(function: Mapping[str, Any]) -> str:

@@ -1,0 +1,17 @@
+"""Finds the texts in a JSON value of unknown shape."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_LABEL = re.compile(r"(^|[_ -])(id|uuid|type|format|signature)$|[a-z](Id|Type)$")
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yield every string, but for those under keys that label a part, such as `type` or `call_id`."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        yield from (text for item in value for text in texts_in(item))
+    elif isinstance(value, dict):
+        yield from texts_in([item for key, item in value.items() if not _LABEL.search(str(key))])
