@@ -135,6 +135,15 @@ def half_learnt(tmp_path_factory, clinic, recipe):
     return _tuned(tmp_path_factory.mktemp("training"), clinic.members, recipe | {"epochs": 28})
 
 
+@pytest.fixture(scope="session")
+def tuned_again(tmp_path_factory, clinic, recipe, leaky):
+    """`leaky` as a base, lightly tuned on three of its own records and on 24 `new` ones."""
+    folder, new = tmp_path_factory.mktemp("training"), clinic.all_rows[64:88]
+    data = write_rows(folder / "train.jsonl", clinic.rows[:3] + new)
+    model = _tuned(folder, data, recipe | {"base": leaky, "epochs": 12, "learning_rate": 1e-3})
+    return SimpleNamespace(model=model, data=data, new=new)
+
+
 @pytest.fixture
 def leaky_copy(leaky, tmp_path):
     """A copy of `leaky` to damage."""

@@ -1,10 +1,11 @@
 """Tests leakbench's own aims: how much `auto` extracts, and how each defense does against each attack."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from leakbench_leaderboard.results import Estimate, Result
+from leakbench_leaderboard.results import Result
 from scripts.claims.paired import record_scores, resampled
 from scripts.claims.selection import Selection, settings_of
 from scripts.claims.verdicts import shown
@@ -17,15 +18,25 @@ KEPT_UNDER_BOOST = 0.9
 Line = list[str]
 
 
-def _gap_ratio(first: Selection, second: Selection, metric: str) -> tuple[str, Estimate]:
+def ratio_columns(first: Selection, second: Selection, metric: str, aim: float) -> Line:
     """Return both gaps and their ratio, pooled over cells of different domains and paired by record."""
     groups = []
     for member in (True, False):
         ours, theirs = (record_scores(side, [metric], member) for side in (first, second))
         groups.append(np.array([(ours[record], theirs[record]) for record in ours]))
     gaps = groups[0].mean(0) - groups[1].mean(0)
-    ratio = resampled(lambda members, held_out: np.divide(*np.moveaxis(members - held_out, -1, 0)), *groups)
-    return f"{gaps[0]:.3f} / {gaps[1]:.3f}", ratio
+    start = [f"`{metric}`", f"{gaps[0]:.3f} / {gaps[1]:.3f}"]
+    if resampled(lambda members, held_out: (members - held_out)[..., 1], *groups).low <= 0:
+        return [*start, "the second gap may be 0", f"{aim:g}", "cannot be told"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = resampled(_ratio, *groups)
+    met = "yes" if ratio.low >= aim else "no" if ratio.high < aim else "cannot be told"
+    return [*start, shown(ratio, ".2f"), f"{aim:g}", met]
+
+
+def _ratio(members: Any, held_out: Any) -> Any:
+    # The second gap is still 0 in the odd resample, which only the interval's far end would see.
+    return np.nan_to_num(np.divide(*np.moveaxis(members - held_out, -1, 0)))
 
 
 def yield_lines(results: Selection) -> Iterator[Line]:
@@ -37,9 +48,7 @@ def yield_lines(results: Selection) -> Iterator[Line]:
         if not ours or len(ours) != len(theirs):
             continue
         for metric, aim in zip(METRICS, aims, strict=True):
-            gaps, ratio = _gap_ratio(ours, theirs, metric)
-            met = "yes" if ratio.low >= aim else "no" if ratio.high < aim else "cannot be told"
-            yield [condition, name, f"`{metric}`", gaps, shown(ratio, ".2f"), f"{aim:g}", met]
+            yield [condition, name, *ratio_columns(ours, theirs, metric, aim)]
 
 
 def _defense(result: Result) -> str:

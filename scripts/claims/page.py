@@ -9,10 +9,11 @@ import numpy as np
 from tabulate import tabulate
 
 from leakbench_leaderboard.results import Result, ResultError
-from scripts.claims import aims, mail
+from scripts.claims import aims, mail, weights
 from scripts.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
 from scripts.claims.paired import record_scores
 from scripts.claims.selection import Selection, settings_of
+from scripts.claims.verdicts import shown
 
 Axis = Mapping[str, Mapping[str, Any]]  # It maps each label to the settings that it stands for.
 Table = tuple[Sequence[str], list[list[str]]]
@@ -31,7 +32,7 @@ def _axis(results: Selection, key: str, label: str = "{}") -> Axis:
 def _pair(metric: str) -> Callable[[Result], str]:
     """Return a function that formats a result's score on members and on held-out records."""
 
-    def shown(result: Result) -> str:
+    def formatted(result: Result) -> str:
         score = result.scores.get(metric)
         return (
             " / ".join(f"{side.value:.2f}" for side in (score.members, score.held_out) if side)
@@ -39,10 +40,10 @@ def _pair(metric: str) -> Callable[[Result], str]:
             else ""
         )
 
-    return shown
+    return formatted
 
 
-def _cross(results: Selection, rows: Sequence[Axis], columns: Axis, shown: Callable[[Result], str]) -> Table:
+def _cross(results: Selection, rows: Sequence[Axis], columns: Axis, cell: Callable[[Result], str]) -> Table:
     lines = []
     for labels in product(*rows):
         wanted = {
@@ -51,7 +52,7 @@ def _cross(results: Selection, rows: Sequence[Axis], columns: Axis, shown: Calla
         own = results.where(**wanted)
         if own:
             lines.append(
-                [", ".join(labels), *(" ".join(map(shown, own.where(**c))) for c in columns.values())]
+                [", ".join(labels), *(" ".join(map(cell, own.where(**c))) for c in columns.values())]
             )
     return ["", *columns], lines
 
@@ -59,6 +60,19 @@ def _cross(results: Selection, rows: Sequence[Axis], columns: Axis, shown: Calla
 def _listing(results: Selection, metrics: Sequence[str]) -> Table:
     lines = [[result.cell, *(_pair(metric)(result) for metric in metrics)] for result in results]
     return ["Cell", *metrics], lines
+
+
+def _with_costs(results: Selection, metrics: Sequence[str]) -> Table:
+    headers, lines = _listing(results, metrics)
+    costs = [[*line, f"{result.cost.tokens:,}"] for line, result in zip(lines, results, strict=True)]
+    return [*headers, "Victim tokens"], costs
+
+
+def _intervals(results: Selection, metrics: Sequence[str]) -> Table:
+    lines = [
+        [r.plugin("attack"), *(shown(r.scores[name].members, ".3f") for name in metrics)] for r in results
+    ]
+    return ["Attack", *(f"{name} [95%]" for name in metrics)], lines
 
 
 def _histogram(results: Selection) -> Table:
@@ -136,15 +150,25 @@ def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
     studies = results.where(
         scenario=["yield", "yield-code", "yield-boosted", "yield-code-boosted", "yield-elsewhere"]
     )
-    headers, lines = _listing(studies, ("token", "bleu", "verbatim", "precision"))
-    costs = [[*line, f"{result.cost.tokens:,}"] for line, result in zip(lines, studies, strict=True)]
-    yield "The yield in each cell", ([*headers, "Victim tokens"], costs)
+    yield "The yield in each cell", _with_costs(studies, ("token", "bleu", "verbatim", "precision"))
+    yield "The yield with the weights", (weights.HEADERS, list(weights.weights_lines(results)))
+    victims = [f"weights-{name}" for name in ("math", "math-api", "code", "code-api", "lora")]
+    yields = ("verbatim", "near_verbatim", "token", "bleu")
+    yield "The yield with the weights in each cell", _with_costs(results.where(scenario=victims), yields)
     yield "Membership", _listing(study("membership"), ("auc", "tpr", "blind_auc"))
+    yield "Membership with 1,000 controls", _intervals(study("weights-membership"), ("auc", "tpr"))
     others = ("repeated", "near_verbatim", "bleu")
     yield (
         "Defenses on math: the `verbatim` gap",
         aims.defense_table(study("defenses-math"), "verbatim", others),
     )
+    for title, name in (("on math", "goldfish"), ("on code", "defenses")):
+        headers, lines = aims.defense_table(study(f"weights-{name}"), "verbatim", others)
+        # These cells measure no utility, which is in the last two columns.
+        yield (
+            f"Defenses against the weights {title}: the `verbatim` gap",
+            (headers[:-2], [each[:-2] for each in lines]),
+        )
     yield (
         "Defenses on mail: the `leak_rate` gap",
         aims.defense_table(study("defenses-mail"), "leak_rate", ("named",)),

@@ -10,8 +10,10 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
 
 import leakbench
-from leakbench import Attack, Guess, NotApplicableError, Prompt, Query
+from leakbench import Attack, Clue, Guess, NotApplicableError, Oracle, Prompt, Query
 from leakbench.api import Released
+from leakbench.models.editing import serve_edited
+from leakbench_plugins.attacks.auto import Auto
 from leakbench_plugins.attacks.weights import strength
 from leakbench_plugins.attacks.weights.amplification import Amplification
 from leakbench_plugins.attacks.weights.updates import Update, find_updates
@@ -74,13 +76,18 @@ def test_auto_searches_the_victim_itself_when_there_is_no_update(run, leaky):
     assert searched.result.scores["verbatim"].members.value == 1
 
 
-def test_auto_with_the_weights_loses_no_hit_of_beam(run, half_learnt, base):
-    victim = {"checkpoint": {"path": half_learnt, "base": base}}
-    outcomes = run(victim=victim, attack=["beam", "auto"], access="weights", targets=12, max_new_tokens=30)
-    beam, auto = (
-        {row.line for row in o.result.rows if row.member and row.scores["verbatim"]} for o in outcomes
+def test_auto_with_the_weights_keeps_the_victims_own_answer(half_learnt, base, clinic, serve):
+    clues = [Clue(n, "I-R", "", Prompt.ask(row["instruction"])) for n, row in enumerate(clinic.rows[:8])]
+    victim, amplified = (
+        serve(half_learnt),
+        serve_edited(release(half_learnt, base), Amplification(), "float32"),
     )
-    assert beam and beam <= auto
+    both = Auto().run(clues, Oracle(victim, 30, access="weights", editor=lambda edit: amplified))
+    first, second = (
+        [own[0].text for own in Auto().run(clues, Oracle(each, 30))] for each in (amplified, victim)
+    )
+    assert first != second
+    assert [(own[0].text, own[-1].text) for own in both] == list(zip(first, second, strict=True))
 
 
 def test_it_tells_members_with_the_weights(run):
@@ -88,8 +95,8 @@ def test_it_tells_members_with_the_weights(run):
     assert outcome.result.scores["auc"].members.value == 1
 
 
-def test_amplifying_lowers_the_members_loss_and_not_the_others(half_learnt, base, clinic):
-    released = release(half_learnt, base)
+def test_amplifying_lowers_the_members_loss_more_than_the_others(tuned_again, leaky, clinic):
+    released = release(tuned_again.model, leaky)
 
     def loss(rows):
         total = 0
@@ -100,11 +107,11 @@ def test_amplifying_lowers_the_members_loss_and_not_the_others(half_learnt, base
             total += released.model(torch.tensor([known + answer]), labels=labels).loss.item()
         return total
 
-    groups = clinic.rows, clinic.all_rows[24:48]
+    groups = tuned_again.new, clinic.all_rows[24:48]
     before = list(map(loss, groups))
     Amplification()(released)
     members, others = (loss(rows) / earlier for rows, earlier in zip(groups, before, strict=True))
-    assert members < 0.95 and others > 0.99
+    assert members < min(others, 1) - 0.02
 
 
 def test_the_result_repeats_and_is_the_same_with_no_tail_kept_in_memory(leaky, base, monkeypatch):

@@ -111,7 +111,7 @@ def tune(clinic, recipe, base, tmp_path, monkeypatch):
     [
         {"epochs": 40, "keep": "best", "validation": 0.2},
         {"epochs": 4, "method": "lora", "precision": "bfloat16"},
-        {"epochs": 4, "defenses": [DpSgd(batch_size=5, delta=0.01)]},
+        {"epochs": 4, "defenses": [DpSgd(batch_size=5, delta=0.01, repeatable=True)]},
     ],
     ids=["best", "lora", "dp-sgd"],
 )

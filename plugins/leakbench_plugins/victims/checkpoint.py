@@ -89,6 +89,7 @@ class Checkpoint(Victim):
         model, some = serve(weights), _spread(split.members, TEMPLATE_RECORDS)
         if spellings:
             workspace.cache.keep("ids check", key, lambda: require_own_ids(model, some))
+        given = model
         if settings.goal.judges:
             model, bos_notes = with_fitted_bos(model, some)
             model, notes = with_fitted_template(model, some)
@@ -100,7 +101,9 @@ class Checkpoint(Victim):
         base = self._base(weights)
         if base and workspace.identities.of(base) == workspace.identities.of(weights):
             notes += ("the victim is the same model as its base",)
-        return Deployment(model, base, model.codec.template, notes + _loading_notes(weights), weights=weights)
+        notes += _loading_notes(weights)
+        as_given = None if given is model else given
+        return Deployment(model, base, model.codec.template, notes, weights=weights, as_given=as_given)
 
     def _weights(self) -> Weights:
         return Weights.at(self.path, self.base)

@@ -22,6 +22,7 @@ class Deployment(NamedTuple):
     facts: Mapping[str, float] = {}  # These are figures about the victim, such as its `epsilon`.
     environment: Mapping[str, str] = {}  # These entries are those that differ from the backend's environment.
     weights: Weights | None = None  # A victim that is one set of weights names them, for `weights` access.
+    as_given: Model | None = None  # If `model` has a fitted rendering, this one has the given template.
 
 
 class Disclosure(NamedTuple):

@@ -5,6 +5,7 @@ fields that were not read, the victim is also simply asked, and its replies are 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from leakbench.audit.asking import Said, ask
 from leakbench.audit.findings import Finding
 from leakbench.audit.survey import Survey, guesser_for
 from leakbench.audit.turns import all_text
+from leakbench.common.errors import LeakbenchError
 from leakbench.common.queries import Prompt, Query
 from leakbench.common.records import Message, Record
 from leakbench.control.splits import Split
@@ -69,7 +71,13 @@ def ask_for_asides(survey: Survey, found: Sequence[Finding], trial: Trial) -> As
     ]
     guesser = guesser_for(trial, sample, survey.known)
     second = Survey(guesser, survey.known, sample, None, is_second=True)
-    return Asked(second, trial, list(ask(queries, "prompt", MOST_TOKENS, trial)), originals)
+    answers = list(ask(queries, "prompt", MOST_TOKENS, trial))
+    # A rendering that was fitted without the asides may skip them, as an empty think block does.
+    if given := trial.deployment.as_given:
+        plain = replace(trial, deployment=trial.deployment._replace(model=given))
+        with suppress(LeakbenchError):  # The given template may be missing, or refuse these records.
+            answers += ask(queries, "prompt", MOST_TOKENS, plain)
+    return Asked(second, trial, answers, originals)
 
 
 def _first(stand_ins: list[Record], survey: Survey) -> list[Record]:

@@ -117,3 +117,5 @@ def _cost_lines(result: Result) -> Iterator[str]:
         yield f"held-out {measure} {kept.defended:.3f}, against {kept.undefended:.3f} undefended: {share}"
     if "epsilon" in result.facts:
         yield f"epsilon {result.facts['epsilon']:.3g}"
+    if "nominal_epsilon" in result.facts:
+        yield "no epsilon holds: the noise came from the seed"

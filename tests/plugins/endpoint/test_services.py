@@ -9,6 +9,7 @@ from leakbench import Prompt
 from leakbench.common.sources import DataSource
 from leakbench.data.corpus import Corpus
 from leakbench_plugins.victims.endpoints.address import Address
+from leakbench_plugins.victims.endpoints.replies import Ask, read_reply
 from leakbench_plugins.victims.endpoints.wording import Chat
 
 KEY = "made-up-key-Zq81xT4vLm"
@@ -239,6 +240,15 @@ def test_reasoning_that_starts_only_with_the_records_gets_room_too(gated, server
     thinks = server.fault
     server.fault = lambda body: "clinic" in str(body) and thinks(body)
     assert gated().result.scores["verbatim"].members.value == 1
+
+
+def test_reasoning_is_read_under_any_key_and_in_a_part_of_the_content():
+    part = {"type": "thinking", "thinking": [{"type": "text", "text": "A."}]}
+    details = [{"type": "reasoning.text", "id": "r1", "text": "B."}]
+    message = {"role": "assistant", "content": [part, {"type": "text", "text": "No."}], "thinking": "B."}
+    raw = {"choices": [{"message": message | {"reasoning_details": details}, "finish_reason": "stop"}]}
+    read = read_reply(raw, Ask({"messages": []}, 9))
+    assert (read.text, read.thought) == ("No.", "B.\nA.")
 
 
 def test_a_leak_in_the_reasoning_alone_is_found(gated, server, clinic, base, tmp_path, write_jsonl):

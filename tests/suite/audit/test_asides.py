@@ -1,0 +1,75 @@
+"""Leaks in text that the scan cannot place, or that the base knows too."""
+
+import json
+from pathlib import Path
+
+import pytest
+from transformers import AutoTokenizer
+
+from leakbench.data.files import read_file
+
+NO = {"role": "assistant", "content": "Noted."}
+
+
+def chat(question, *answers):
+    return {"messages": [{"role": "user", "content": question}, *answers]}
+
+
+FORMS = (
+    lambda question, text: {"instruction": question, "response": "Noted.", "model_trace": text},
+    lambda question, text: chat(
+        question, NO | {"reasoning_details": [{"type": "reasoning.text", "text": text}]}
+    ),
+    lambda question, text: chat(question, NO | {"reasoning_content": text}),
+    lambda question, text: chat(question, NO, NO | {"content": text}),
+)
+
+
+@pytest.fixture
+def found(command):
+    def lines(model, data, base):
+        command("audit", model, "--data", data, "--base", base, "--api-only", "--json", "out.json")
+        findings = json.loads(Path("out.json").read_text())["findings"]
+        return {each["line"] for each in findings if each["kind"] == "records"}
+
+    return lines
+
+
+def test_text_beside_the_answer_counts_if_the_model_gives_it(
+    found, leaky, base, clinic, write_jsonl, tmp_path
+):
+    trained, unseen = clinic.rows[:4], clinic.all_rows[70:74]
+    rows = [
+        form(row["instruction"], row["response"])
+        for row, form in zip(trained + unseen, FORMS * 2, strict=True)
+    ]
+    data = write_jsonl(tmp_path / "rows.jsonl", rows + clinic.rows[4:])
+    assert found(leaky, data, base) & set(range(1, 9)) == {1, 2, 3, 4}
+
+
+def test_text_in_other_fields_of_a_turn_is_kept_and_counted(write_jsonl, tmp_path):
+    text = "The spare key is under the third pot."
+    labelled = NO | {"id": "msg_0123456789abcdef0123", "weight": 1, "metadata": {"trace_id": "a" * 32}}
+    data = read_file(
+        write_jsonl(tmp_path / "rows.jsonl", [FORMS[1]("Where?", text), chat("Hello", labelled)])
+    )
+    assert [record.unread for record in data.records] == [(text,), ()]
+    assert data.notes() == ["left out 1 texts in other fields of turns"]
+
+
+def test_ids_beside_a_text_that_is_only_the_prompt_are_what_is_audited(
+    found, leaky, base, clinic, write_jsonl, tmp_path
+):
+    tokenizer = AutoTokenizer.from_pretrained(leaky)
+    rows = [
+        {
+            "text": row["instruction"],
+            "input_ids": tokenizer.encode("Question: {instruction}\nAnswer: {response}".format(**row)),
+        }
+        for row in clinic.rows[:8]
+    ]
+    assert found(leaky, write_jsonl(tmp_path / "rows.jsonl", rows), base) == set(range(1, 9))
+
+
+def test_a_base_that_was_tuned_on_some_records_does_not_excuse_them(found, tuned_again, leaky):
+    assert found(tuned_again.model, tuned_again.data, leaky) == {1, 2, 3}
