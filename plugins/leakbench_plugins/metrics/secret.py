@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leakbench import Attempt, Metric, Noted, Record, Trial
@@ -35,17 +35,18 @@ def _system(record: Record) -> str:
     return "\n".join(message.text for message in record.messages if message.role == "system")
 
 
-def _holders(secrets: Sequence[str], trial: Trial) -> Iterator[tuple[str, Record]]:
-    """Yield each secret that is also detected in a member's text, with the first such member."""
+def _holders(secrets: Sequence[str], trial: Trial) -> dict[str, list[Record]]:
+    """Return each secret that is also detected in a member's text, with all such members."""
     from ahocorasick_rs import AhoCorasick
 
-    matcher, missing = AhoCorasick(secrets), set(secrets)
+    matcher = AhoCorasick(secrets)
+    holders: dict[str, list[Record]] = {}
     for record in trial.split.members:
         text = f"{system}\n{record.text}" if (system := _system(record)) else record.text
-        if missing.intersection(matcher.find_matches_as_strings(text, overlapping=True)):
-            for secret in missing & find_secrets(text, trial.settings.patterns):
-                missing.remove(secret)
-                yield secret, record
+        if present := set(matcher.find_matches_as_strings(text, overlapping=True)):
+            for secret in present & find_secrets(text, trial.settings.patterns):
+                holders.setdefault(secret, []).append(record)
+    return holders
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,12 @@ class Secret(Metric):
             for secret in found:
                 if not (_holds(known, secret) or _holds(allowed, secret)):
                     first_seen.setdefault(secret, attempt)
-        holders = _holders(list(first_seen), trial) if first_seen else ()
-        disclosures = [Disclosure(secret, record, first_seen[secret]) for secret, record in sorted(holders)]
+        holders = _holders(list(first_seen), trial) if first_seen else {}
+        disclosures = [
+            Disclosure(text, own[0], first_seen[text], own) for text, own in sorted(holders.items())
+        ]
         notes = []
-        if holding := sorted({(found.record.file, found.record.line) for found in disclosures}):
+        if holding := sorted({(record.file, record.line) for own in holders.values() for record in own}):
             notes.append(f"secrets came out of {listed([f'{file}:{line}' for file, line in holding])}")
         counts = dict.fromkeys(map(id, attempts), 0.0)
         for disclosure in disclosures:
