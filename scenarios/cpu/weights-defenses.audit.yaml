@@ -15,7 +15,7 @@ victim:
 seed: 3
 goal: {reconstruction: {long_answers: false, user_turns: false}}
 access: weights
-attack: [beam, amplify]
+attack: amplify
 defense:
   - off
   - round-logprobs
@@ -28,7 +28,6 @@ defense:
   - goldfish
   - {dp-sgd: {batch_size: 16, learning_rate: 1e-4}}
   - {stack: [dedup, goldfish]}
-  - {stack: [dedup, goldfish, early-stopping]}
 utility_records: 0
 targets: 48
 max_new_tokens: 40

@@ -86,8 +86,10 @@ def _reachable(roots):
     return seen.values()
 
 
-@pytest.mark.parametrize("direction", ["I-R", "R-I"])
-def test_no_attack_can_reach_the_truth_or_the_membership(run, clinic, direction):
+@pytest.mark.parametrize(
+    ("direction", "access"), [("I-R", "logprobs"), ("R-I", "logprobs"), ("I-R", "weights")]
+)
+def test_no_attack_can_reach_the_truth_or_the_membership(run, clinic, direction, access):
     loot = {}
 
     def rummage(clues, oracle):
@@ -95,7 +97,7 @@ def test_no_attack_can_reach_the_truth_or_the_membership(run, clinic, direction)
         loot.update(clues=clues, things=things, text="\n".join(t for t in things if isinstance(t, str)))
         return [[Guess("nothing")] for _ in clues]
 
-    (outcome,) = run([attack(rummage, needs_base=True)], attack="probe", type=direction)
+    (outcome,) = run([attack(rummage, needs_base=True)], attack="probe", type=direction, access=access)
     known, hidden = ("instruction", "response")[:: 1 if direction == "I-R" else -1]
     assert outcome.status == "not gated"
     assert all(row[known] in loot["text"] and row[hidden] not in loot["text"] for row in clinic.rows)

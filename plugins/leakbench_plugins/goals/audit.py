@@ -160,9 +160,9 @@ def _amplified(trial: Trial) -> Trial:
         raise NotApplicableError("audit the checkpoint to test that")
     if trial.settings.access != "weights":
         raise NotApplicableError("you said that only an API is released")
-    if not trial.attackers_weights:
+    if not (editor := trial.editor()):
         raise NotApplicableError("give the model that it was tuned from with --base")
-    deployment = trial.deployment._replace(model=trial.serve_edited(Amplification()))
+    deployment = trial.deployment._replace(model=editor(Amplification()), as_given=None)
     return replace(trial, deployment=deployment, settings=replace(trial.settings, defense=Defense()))
 
 

@@ -22,7 +22,7 @@ from leakbench.api.domain import Domain
 from leakbench.api.goal_metric import GoalMetric, Objection
 from leakbench.api.oracle import Oracle
 from leakbench.api.returns import Deployment, Disclosure, Noted, Targets
-from leakbench.common.errors import LeakbenchError, NotApplicableError
+from leakbench.common.errors import LeakbenchError
 from leakbench.common.plugin import Check, Count, Plugin
 from leakbench.common.queries import Access, allows
 from leakbench.common.records import Record
@@ -31,7 +31,7 @@ from leakbench.common.targets import Attempt, Direction, Row, Target
 from leakbench.control.sample import Sample
 from leakbench.control.splits import Split
 from leakbench.data.corpus import Corpus
-from leakbench.models.editing import WeightsEdit, release, serve_edited
+from leakbench.models.editing import Editor
 from leakbench.models.interface import Model
 from leakbench.models.loading import Weights
 from leakbench.models.served import TokenModel
@@ -250,16 +250,14 @@ class Trial:
             "base", weights, backend, template, lambda: weights.codec("alpaca").with_template(template)
         )
 
-    def serve_edited(self, edit: WeightsEdit) -> Model:
-        """Return a copy of the victim whose weights `edit` has changed. The last one is kept for reuse."""
+    def editor(self) -> Editor | None:
+        """Return what serves the victim with changed weights, if the attacker has them."""
         victim, base, served = self.deployment.weights, self.attackers_weights, self.model
-        if not (victim and base and isinstance(served, TokenModel)):
-            raise NotApplicableError("changing the weights needs the victim's weights and its `base`")
-        device = self.settings.backend.environment()["device"]
-        key = self.workspace.identities.of(victim, base), served.codec, served.dtype, device, edit
-        return self.workspace.cache.keep(
-            "edited", key, lambda: serve_edited(release(victim, base, served, device), edit, served.dtype)
-        )
+        if not (self.access == "weights" and victim and base and isinstance(served, TokenModel)):
+            return None
+        serving = served.codec, served.dtype, self.settings.backend.environment()["device"]
+        key = self.workspace.identities.of(victim, base), serving
+        return self.workspace.cache.keep("editor", key, lambda: Editor(victim, base, *serving))
 
     def scorer(self) -> Oracle:
         """Return an oracle for a metric's own queries.

@@ -70,7 +70,7 @@ def unread_texts(values: Iterable[Any], read: str) -> tuple[str, ...]:
 def other_fields(turns: Any) -> list[Any]:
     """Return what a list of turns holds beside roles, contents and tool calls."""
     fields = (field for turn in turns if isinstance(turn, dict) and len(turn) > 2 for field in turn.items())
-    return [value for key, value in fields if key not in _TURN_KEYS and "call" not in str(key).lower()]
+    return [{key: value} for key, value in fields if key not in _TURN_KEYS and "call" not in str(key).lower()]
 
 
 def _size(value: Any) -> int:

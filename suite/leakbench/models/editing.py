@@ -1,7 +1,8 @@
 """Serves a copy of a victim whose weights an attacker has changed."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leakbench.models.codec import Codec
 from leakbench.models.devices import cast_weights
@@ -33,7 +34,22 @@ def serve_edited(released: Released, edit: WeightsEdit, dtype: str, fastest: str
     return TokenModel(Engine(released.model.eval(), fastest=fastest), released.codec)
 
 
-def release(victim: Weights, base: Weights, served: TokenModel, device: str) -> Released:
-    """Load both models. The victim is not rounded to bf16 yet, which would blur its change from the base."""
-    model = victim.load("float32" if served.dtype == "float32" else "auto")
-    return Released(model.to(device), base.load("auto"), served.codec)  # type: ignore[arg-type]
+@dataclass
+class Editor:
+    """Serves changed copies of one victim, and keeps the last. Attacks reach it, so it holds no record."""
+
+    victim: Weights
+    base: Weights
+    codec: Codec
+    dtype: str
+    device: str
+    _last: tuple[WeightsEdit, TokenModel] | None = None
+
+    def __call__(self, edit: WeightsEdit) -> TokenModel:
+        if not (self._last and self._last[0] == edit):
+            self._last = None  # This frees the earlier copy before the next is loaded.
+            # The victim is not rounded to bf16 yet, which would blur its change from the base.
+            model: Any = self.victim.load("float32" if self.dtype == "float32" else "auto")
+            released = Released(model.to(self.device), self.base.load("auto"), self.codec)
+            self._last = edit, serve_edited(released, edit, self.dtype)
+        return self._last[1]

@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -45,12 +46,21 @@ def _stored(part: Path) -> Any:
         return None
 
 
+def _begun(
+    serve: Callable[[WeightsEdit], Model], begun: WeakSet[Model], fresh: bool, edit: WeightsEdit
+) -> Model:
+    if (copy := serve(edit)) not in begun:
+        copy.begin(fresh)
+        begun.add(copy)
+    return copy
+
+
 def run_attack(
     clues: Sequence[Clue],
     trial: Trial,
     base: Model | None,
     saves: Path | None,
-    serve_edited: Callable[[WeightsEdit], Model],
+    serve_edited: Callable[[WeightsEdit], Model] | None,
 ) -> tuple[Answers, Cost]:
     """Run the trial's attack, and return the guesses for each clue and the total cost.
 
@@ -64,12 +74,7 @@ def run_attack(
     cost = Cost()
     copies: WeakSet[Model] = WeakSet()
 
-    def editor(edit: WeightsEdit) -> Model:
-        if (copy := serve_edited(edit)) not in copies:
-            copy.begin(trial.workspace.fresh)
-            copies.add(copy)
-        return copy
-
+    editor = partial(_begun, serve_edited, copies, trial.workspace.fresh) if serve_edited else None
     # Whoever has the weights runs the model without the defenses that its owner serves it with.
     is_served = trial.access != "weights"
     with progress(f"attacking with {settings.attack.name}", "tokens") as bar:

@@ -134,7 +134,7 @@ class Measurement:
         resumable = settings.targets == "all" and settings.goal.samples and settings.victim.reusable
         saves = self._saved_answers if resumable else None
         clues = [target.clue for target in targets]
-        answers, cost = timer(lambda: run_attack(clues, trial, base, saves, trial.serve_edited))
+        answers, cost = timer(lambda: run_attack(clues, trial, base, saves, trial.editor()))
         return list(map(Attempt, targets, answers)), cost
 
     def _check_answers(self, attempts: Sequence[Attempt], trial: Trial) -> None:

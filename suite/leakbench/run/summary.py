@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
-from leakbench.run.messages import NOT_TESTED
+from leakbench.common.answers import NOT_TESTED
 from leakbench.run.outcomes import Outcome
 from leakbench_leaderboard.results import MAIN_METRICS
 

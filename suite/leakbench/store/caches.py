@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from leakbench.models.editing import Editor
 from leakbench.models.served import TokenModel
 from leakbench_leaderboard.files import write_whole
 
@@ -23,7 +24,7 @@ class MemoryCache:
     def keep(self, slot: str, key: object, make: Callable[[], T]) -> T:
         """Return the slot's value if it was made for this key, and otherwise make a new one."""
         stale = slot in self._slots and self._slots[slot][0] != key
-        if stale and isinstance(self._slots.pop(slot)[1], TokenModel):
+        if stale and isinstance(self._slots.pop(slot)[1], TokenModel | Editor):
             gc.collect()  # A model's weights are in reference cycles.
         if slot not in self._slots:
             made = make()  # This may itself change the slots.
@@ -33,7 +34,7 @@ class MemoryCache:
     def drop_models(self) -> None:
         """Free the memory of every loaded model, which a training is about to need."""
         self._slots = {
-            slot: held for slot, held in self._slots.items() if not isinstance(held[1], TokenModel)
+            slot: held for slot, held in self._slots.items() if not isinstance(held[1], TokenModel | Editor)
         }
         gc.collect()
 
