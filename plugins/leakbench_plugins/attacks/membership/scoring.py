@@ -49,3 +49,16 @@ class ScoringTest(Attack):
     @abstractmethod
     def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> Iterable[float]:
         """Return a score for each answer: higher for a likelier member, and finite even for a certain one."""
+
+
+class ComparingTest(ScoringTest):
+    """A test that sets the victim's log-probabilities beside its base's."""
+
+    needs_base = True
+
+    def scores(self, answers: Sequence[Completion], clues: Sequence[Clue], oracle: Oracle) -> list[float]:
+        return [self.score(*pair) for pair in zip(answers, scored(clues, oracle.base), strict=True)]
+
+    @abstractmethod
+    def score(self, answer: Completion, plain: Completion) -> float:
+        """Return the score of one answer, which the victim scored as `answer` and the base as `plain`."""
