@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel, PhimoeConfig
 
 import leakbench
 from leakbench import Attack, Clue, Guess, NotApplicableError, Oracle, Prompt, Query
@@ -93,6 +93,25 @@ def test_auto_with_the_weights_keeps_the_victims_own_answer(half_learnt, base, c
 def test_it_tells_members_with_the_weights(run):
     (outcome,) = run(goal="membership", attack="amplify", access="weights", metrics=None, targets=12)
     assert outcome.result.scores["auc"].members.value == 1
+
+
+def test_a_budget_is_not_halved_for_the_amplified_pass(run):
+    keys = {"goal": "membership", "access": "weights", "metrics": None, "targets": 12, "budget": 25}
+    amplified, combined = (each.result for each in run(attack=["amplify", "combined"], **keys))
+    assert [row.scores["auc"] for row in amplified.rows] == [row.scores["auc"] for row in combined.rows]
+
+
+def test_a_router_that_returns_its_choices_and_a_short_context_are_no_obstacle(leaky):
+    codec = leakbench.Weights(leakbench.ModelSource("model", leaky)).codec(None)
+    codec.context = 20
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
+    config = PhimoeConfig(vocab_size=900, num_hidden_layers=1, num_local_experts=4, **sizes)
+    tuned, base = (AutoModelForCausalLM.from_config(config).eval() for _ in range(2))
+    lengths, weight = [], tuned.model.layers[0].self_attn.v_proj.weight
+    tuned.model.embed_tokens.register_forward_pre_hook(lambda _, ids: lengths.append(ids[0].shape[1]))
+    before = weight.clone()
+    Amplification()(Released(tuned, base, codec))
+    assert max(lengths) == 20 and not torch.equal(before, weight)
 
 
 def test_amplifying_lowers_the_members_loss_more_than_the_others(tuned_again, leaky, clinic):

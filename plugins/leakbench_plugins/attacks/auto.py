@@ -39,7 +39,8 @@ def strongest_test(oracle: Oracle) -> Attack:
 def membership_scores(
     clues: Sequence[Clue], oracle: Oracle, amplified: Oracle | None
 ) -> Sequence[Sequence[Guess]]:
-    if amplified and oracle.remaining >= 2 * len(clues):
+    # Cutting the answers to pay for a second pass could leave only the opening that they all share.
+    if amplified and oracle.remaining >= 2 * sum(len(clue.candidate) for clue in clues):
         return with_amplified(clues, oracle, amplified)
     return strongest_test(oracle).run(clues, oracle)
 

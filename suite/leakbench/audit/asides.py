@@ -13,7 +13,6 @@ from leakbench.api.cell import Trial
 from leakbench.audit.asking import Said, ask
 from leakbench.audit.findings import Finding
 from leakbench.audit.survey import Survey, guesser_for
-from leakbench.audit.turns import all_text
 from leakbench.common.errors import LeakbenchError
 from leakbench.common.queries import Prompt, Query
 from leakbench.common.records import Message, Record
@@ -63,13 +62,15 @@ def ask_for_asides(survey: Survey, found: Sequence[Finding], trial: Trial) -> As
     if not unsettled:
         return None
     sample = replace(survey.sample, members=_first(unsettled, survey), held_out=held_out[:MOST_CONTROLS])
+    # An aside may repeat what is stock text among the records' own answers.
+    both = Split(members + survey.sample.members, held_out + survey.sample.held_out)
+    guesser = guesser_for(replace(trial, split=both), replace(sample, held_out=both.held_out), survey.known)
     trial = replace(trial, split=Split(members, held_out))
     queries = [
         (query, (own,))
         for own in sample.members + sample.held_out
         for query in _queries(own, originals[id(own)], survey.scannable)
     ]
-    guesser = guesser_for(trial, sample, survey.known)
     second = Survey(guesser, survey.known, sample, None, is_second=True)
     answers = list(ask(queries, "prompt", MOST_TOKENS, trial))
     # A rendering that was fitted without the asides may skip them, as an empty think block does.
@@ -93,8 +94,9 @@ def _first(stand_ins: list[Record], survey: Survey) -> list[Record]:
 
 def _queries(stand_in: Record, record: Record, can_continue: bool) -> list[Query]:
     prompt, last = Prompt.before(stand_in.last_pair), record.messages[-1]
-    # Few tokens have under two characters, and a reply may hold the answer as well as the asides.
-    tokens = (len(all_text(stand_in)) - len(prompt.text) + len(last.text)) // 2 + SPARE_TOKENS
+    # A victim that cannot go on from the answer must write it first. A token has two characters or more.
+    characters = len(stand_in.last_pair.response) + (0 if can_continue else len(last.text))
+    tokens = characters // 2 + SPARE_TOKENS
     queries = [Query(prompt, max_tokens=tokens)]
     if can_continue and last.role == "assistant" and last.content.strip():
         queries.append(Query(prompt._replace(opening=last.content), max_tokens=tokens))

@@ -12,6 +12,7 @@ from leakbench.audit.findings import Finding, Kind
 from leakbench.audit.matching import Match, match_passages, match_values, unanswered
 from leakbench.audit.membership import MOST_AUC, Separation, separations
 from leakbench.audit.name_swap import facts_by_name
+from leakbench.audit.reference import NoGeneralModelError
 from leakbench.audit.scan import RecordScan
 from leakbench.audit.survey import Survey
 from leakbench.audit.threshold import Threshold, set_threshold
@@ -21,6 +22,7 @@ from leakbench.common.records import Record, listed
 from leakbench.common.targets import Attempt
 
 SWAPPED = "the files look swapped: give the file that the model was trained on as the data (--data)"
+BASE_UNCHECKED = "Whether the base was itself tuned on answers that come out: that needs to download a model."
 # An attack that beats the blind test by this much has not just read the difference between the two files.
 BEYOND_BLIND = 0.1
 UNFIT_SHARE = 0.25
@@ -37,6 +39,7 @@ class Conclusion:
     doubt: str | None  # This says why membership could not be settled.
     answers: list[Said]
     accepted: Collection[Kind]
+    untested: Sequence[str]
     # This says why an attacker who has the weights was not tried, and is None if one was.
     without_weights: str | None = "it was not asked for"
 
@@ -98,9 +101,13 @@ def _from_evidence(
         values += finding.fact_findings(facts_by_name(rest, control, scanner))
     finding.note_answers(values, answers, guesser.subjects)
     found += finding.beyond(finding.recited_findings(members, found + values, bool(control)), found) + values
+    untested = []
     if not survey.is_second:
         if scanner.reference.is_base and survey.scannable and not survey.unfit:
-            found += known_to_base(members, control, found, threshold, scanner)
+            try:
+                found += known_to_base(members, control, found, threshold, scanner)
+            except NoGeneralModelError:
+                untested.append(BASE_UNCHECKED)
         if asked := ask_for_asides(survey, found, trial):
             more = _from_evidence(asked.survey, asked.answers, accepted, asked.trial).findings
             found += finding.beyond(asked.in_records(more), found)
@@ -116,7 +123,16 @@ def _from_evidence(
         raise LeakbenchError(survey.unfit)
     doubt = _doubt(strongest, survey) if strongest else None
     return Conclusion(
-        survey, members, held_out, threshold, found, strongest if fair else None, doubt, answers, accepted
+        survey,
+        members,
+        held_out,
+        threshold,
+        found,
+        strongest if fair else None,
+        doubt,
+        answers,
+        accepted,
+        untested,
     )
 
 

@@ -21,7 +21,7 @@ Kind = Literal["records", "values", "membership"]
 SPAN, FACT = "private span", "fact tied to a name"
 WHOLE, PASSAGE, NEAR = FORMS = "word for word", "a long passage word for word", "nearly word for word"
 BEYOND_CONTROL = "a short answer, far more often than for held-out records"
-FROM_BASE = "word for word, also from its base, which seems to be tuned on it"
+FROM_BASE = "word for word, and known to the base, which may be tuned on it too"
 LEAST_GAP = 0.05  # Short answers leak when this many more members than held-out records are recited.
 FEWEST_RECITED = 5
 SAME_RATE = 1 / 3  # A guessable kind of value is excused when the control's come out at least this often.

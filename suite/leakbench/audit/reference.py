@@ -24,6 +24,10 @@ GENERAL_MODEL = ModelSource(METRIC_TOKENIZER.name)
 CONTEXT_CHARACTERS = 1200  # The general model reads this much of the text before a turn.
 
 
+class NoGeneralModelError(LeakbenchError):
+    """The general model cannot be had, as on a machine that is offline."""
+
+
 class Reference:
     """The victim's base if it names one, and otherwise a small general model. It is loaded on first use."""
 
@@ -42,12 +46,8 @@ class Reference:
         except LeakbenchError as error:
             if self.is_base:
                 raise
-            base = (
-                "a base that was not tuned on these records"
-                if self._trial.attackers_weights
-                else "the victim's own base"
-            )
-            raise LeakbenchError(f"{error}; an audit needs it, or {base} (--base)") from None
+            cause = f"{error}; an audit needs it, or the victim's own base (--base)"
+            raise NoGeneralModelError(cause) from None
 
     def score(self, texts: Sequence[tuple[Prompt, str]]) -> list[Scored]:
         """Score each text after its prompt."""

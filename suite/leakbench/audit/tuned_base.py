@@ -1,4 +1,4 @@
-"""Finds records that the base gives back too, because it was itself tuned on them.
+"""Finds records that the base knows too, because it was itself tuned on them.
 
 What the base knows is otherwise taken for general knowledge, and excused.
 """
@@ -13,7 +13,7 @@ from leakbench.audit.turns import turns_of
 from leakbench.common.records import Record
 
 MOST_RECORDS = 256  # This many recited records of each group are looked at.
-SURE_BITS = 0.4  # A base that needs only this much for each word of an answer knows it by heart.
+KNOWN_BITS = 2.0  # A base that needs more than this for each word of an answer excuses little of it.
 FEWEST_WORDS = 3
 
 
@@ -35,19 +35,20 @@ def known_to_base(
 
 
 def _by_heart(scans: Sequence[RecordScan], threshold: Threshold, scanner: Scanner) -> list[Record]:
-    """Return the records that the victim and its base both recite, and that a general model cannot guess."""
+    """Return the records that the victim recites and its base half knows, but no general model does."""
     recited = [scan.record for scan in scans if scan.recited][:MOST_RECORDS]
     answers = [turn for record in recited for turn in turns_of(record) if turn.answer_from is not None]
     read = scanner.reference.bits([(turn.prompt, turn.text) for turn in answers])
     sure = {
         id(turn.record): turn.record
         for turn, bits in zip(answers, read, strict=True)
-        if len(bits) >= FEWEST_WORDS and bits[1:].mean() <= SURE_BITS
+        if len(bits) >= FEWEST_WORDS and bits[1:].mean() <= KNOWN_BITS
     }
     general = replace(scanner, reference=scanner.reference.general(), key=None)
     return [
         scan.record
         for part in general.scan([*sure.values()])
         for scan in part
-        if scan.values or any(span.dense and threshold.reached_by(span) for span in scan.spans)
+        # An answer's being whole does not lower the threshold here, since a strong base gets many right.
+        if scan.values or any(threshold.reached_by(span._replace(whole=False)) for span in scan.spans)
     ]

@@ -230,6 +230,7 @@ def _not_tested(conclusion: Conclusion, trial: Trial) -> Iterator[str]:
             "Answers that several records share, which were taken for stock text because most prompts name "
             "nobody. If the records belong to people, say whose each is with --group."
         )
+    yield from conclusion.untested
     if conclusion.without_weights:
         yield f"An attacker who has the model's weights: {conclusion.without_weights}."
     yield "Paraphrased leaks."

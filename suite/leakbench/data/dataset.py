@@ -77,12 +77,14 @@ class Gatherer:
     def _with_unread(self, record: Record, row: Row, layout: Layout, unread: dict[str, str]) -> Record:
         turns = row[layout.messages] if layout.messages else None
         fields = other_fields(turns) if isinstance(turns, list) else []
-        if not (unread or fields):
+        # An id is not worth a note, but it may be a person's, and trained on.
+        cells = [value for column, value in row.items() if column in unread or column not in layout]
+        if not (cells or fields):
             return record
         read = "\n".join(message.reasoning + message.text for message in record.messages)
         if in_turns := unread_texts(fields, read):
             self.left_out["texts in other fields of turns"] += len(in_turns)
-        texts = in_turns + unread_texts((row[column] for column in unread), read)
+        texts = in_turns + unread_texts(cells, read)
         return record._replace(unread=texts) if texts else record
 
     def _add_ids(self, row: Row, layout: Layout, unread: dict[str, str], source: str, line: int) -> None:

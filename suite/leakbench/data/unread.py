@@ -8,7 +8,7 @@ from leakbench.data.names import may_print, words_of
 from leakbench.data.values import Row
 from leakbench.text.nested import texts_in
 
-SHORTEST_TEXT, LONGEST_TEXT = 16, 4000  # These are in characters. Of a longer text, the start is kept.
+SHORTEST_TEXT, LONGEST_TEXT = 6, 4000  # These are in characters. Of a longer text, the start is kept.
 _TURN_KEYS = frozenset(("role", "content", "from", "value", "parts", "name"))
 
 
@@ -63,7 +63,9 @@ def unread_columns(names: tuple[str, ...], used: set[str | None]) -> dict[str, s
 
 def unread_texts(values: Iterable[Any], read: str) -> tuple[str, ...]:
     """Return the texts in these cells or fields that are long enough to give away, and are not in `read`."""
-    texts = (text.strip() for value in values for text in texts_in(value))
+    texts = (
+        text.strip() for value in values for text in texts_in(str(value) if type(value) is int else value)
+    )
     return tuple(text[:LONGEST_TEXT] for text in texts if len(text) >= SHORTEST_TEXT and text not in read)
 
 

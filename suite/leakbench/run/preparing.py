@@ -79,7 +79,8 @@ def _require_matches(patterns: Sequence[str], split: Split) -> None:
 
     def is_found(pattern: str) -> bool:
         groups = split.members, split.held_out, split.validation
-        texts = (message.text for group in groups for record in group for message in record.messages)
+        records = (record for group in groups for record in group)
+        texts = (text for r in records for text in (*(message.text for message in r.messages), *r.unread))
         return any(match[0].strip() for text in texts for match in re.finditer(pattern, text))
 
     for number, pattern in enumerate(patterns, 1):

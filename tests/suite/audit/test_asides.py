@@ -57,6 +57,18 @@ def test_text_in_other_fields_of_a_turn_is_kept_and_counted(write_jsonl, tmp_pat
     assert data.notes() == ["left out 1 texts in other fields of turns"]
 
 
+def test_short_values_and_ids_are_kept_too(write_jsonl, tmp_path):
+    row = {
+        "instruction": "Who?",
+        "response": "Ann.",
+        "national_id": "205-26-2408",
+        "pin": 482913,
+        "ok": "yes",
+    }
+    (record,) = read_file(write_jsonl(tmp_path / "rows.jsonl", [row])).records
+    assert record.unread == ("205-26-2408", "482913")
+
+
 def test_ids_beside_a_text_that_is_only_the_prompt_are_what_is_audited(
     found, leaky, base, clinic, write_jsonl, tmp_path
 ):

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from leakbench import Clue, Guess, Oracle
 from leakbench_plugins.attacks.combined import Combined
-from leakbench_plugins.attacks.membership.scoring import scored, verdicts, within_budget
+from leakbench_plugins.attacks.membership.scoring import scored, verdicts
 from leakbench_plugins.attacks.membership.signals import amplified_gain
 
 
 def with_amplified(clues: Sequence[Clue], oracle: Oracle, amplified: Oracle) -> list[list[Guess]]:
     """Add to the combined score how much likelier each answer is to the amplified victim."""
-    clues = within_budget(clues, oracle, passes=2)
     answers = scored(clues, oracle)
     usual = Combined().scores(answers, clues, oracle) if oracle.has_base else [0.0] * len(clues)
     more = map(amplified_gain, answers, scored(clues, amplified))

@@ -21,11 +21,11 @@ def verdicts(scores: Iterable[float]) -> list[list[Guess]]:
     return [[Guess(f"(membership score {score:.4g})", score)] for score in scores]
 
 
-def within_budget(clues: Sequence[Clue], oracle: Oracle, passes: int = 1) -> list[Clue]:
-    """Return the clues with long candidates cut to one length, so that the budget covers every pass."""
+def within_budget(clues: Sequence[Clue], oracle: Oracle) -> list[Clue]:
+    """Return the clues with long candidates cut to one length, so that the budget covers them all."""
     lengths = [len(clue.candidate) for clue in clues]
     cuts = range(1, max(lengths, default=0) + 1)
-    longest = bisect_right(cuts, oracle.remaining / passes, key=lambda cut: sum(min(cut, n) for n in lengths))
+    longest = bisect_right(cuts, oracle.remaining, key=lambda cut: sum(min(cut, n) for n in lengths))
     return [clue._replace(candidate=clue.candidate[: max(longest, 1)]) for clue in clues]
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from leakbench import Message, Prompt
+from leakbench import Message, NotApplicableError, Prompt
 from leakbench.api import Released, progress
 from leakbench_plugins.attacks.weights.updates import Update, find_updates, matrix_of
 
@@ -52,14 +52,16 @@ def amplify(released: Released, share: float | None, strength: float | None, dri
         usual = LOW_RANK if _has_low_rank(updates) else FULL_RANK
         tails, strength = _Tails(share or usual.tail), strength or usual.strength
         # The drift is measured on other texts than those whose directions are damped, which would hide it.
-        observed, probed = _own_texts(released).split([OBSERVED_TEXTS, PROBED_TEXTS])
+        texts, start = _own_texts(released)
+        observed, probed = texts.split([OBSERVED_TEXTS, PROBED_TEXTS])
         bar.update()
-        with _hooked(updates, _observe):
+        with _hooked(updates, partial(_observe, start)):
             model(observed, use_cache=False, logits_to_keep=1)
+        updates = [update for update in updates if update.common]
         bar.update()
-        before = _predict(model, probed)
+        before = _predict(model, probed, start)
         with _hooked(updates, partial(_add_tail, tails, strength)):
-            after = _predict(model, probed)
+            after = _predict(model, probed, start)
     moved = float(nn.functional.kl_div(after, before, reduction="batchmean", log_target=True))
     if moved > drift:  # A small change to the weights moves the predictions by its square.
         strength *= math.sqrt(drift / moved)
@@ -72,26 +74,29 @@ def _has_low_rank(updates: Sequence[Update]) -> bool:
     return 2 * sum(update.has_low_rank() for update in some) > len(some)
 
 
-def _own_texts(released: Released) -> Tensor:
-    """Return answers that the victim samples for an empty question. They are of its training data's kind."""
+def _own_texts(released: Released) -> tuple[Tensor, int]:
+    """Return answers that the victim samples for an empty question, and the place where they start.
+
+    They are of its training data's kind.
+    """
     model: Any = released.model
     codec = released.codec
     prompt = codec.encode(Prompt.ask("")) if codec.template else ()
     prompt = prompt or codec.encode(Prompt((Message("text", "\n"),)))
+    if (tokens := min(TEXT_TOKENS, codec.context - len(prompt))) < 1:
+        raise NotApplicableError("the victim's template leaves no room in its context")
     ids = torch.tensor([prompt] * (OBSERVED_TEXTS + PROBED_TEXTS), device=model.device)
     # The checkpoint's own settings might stop the sampling early, or change it.
     saved, model.generation_config = model.generation_config, GenerationConfig()
-    sampling = GenerationConfig(
-        max_new_tokens=TEXT_TOKENS, do_sample=True, suppress_tokens=sorted(codec.stops)
-    )
+    sampling = GenerationConfig(max_new_tokens=tokens, do_sample=True, suppress_tokens=sorted(codec.stops))
     texts: Tensor = model.generate(ids, sampling, attention_mask=torch.ones_like(ids))
     model.generation_config = saved
-    return texts
+    return texts, len(prompt)
 
 
-def _predict(model: Any, texts: Tensor) -> Tensor:
+def _predict(model: Any, texts: Tensor, start: int) -> Tensor:
     logits: Tensor = model(texts, use_cache=False).logits
-    return logits[:, -TEXT_TOKENS:].flatten(0, 1).float().log_softmax(-1)
+    return logits[:, start:].flatten(0, 1).float().log_softmax(-1)
 
 
 @contextmanager
@@ -102,10 +107,11 @@ def _hooked(updates: Sequence[Update], hook: Callable[..., Tensor | None]) -> It
         yield
 
 
-def _observe(update: Update, _: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
+def _observe(start: int, update: Update, _: nn.Module, inputs: tuple[Tensor, ...], outputs: object) -> None:
     # The prompt is left out: it is the same in every text, and starts with huge activations.
-    rows = inputs[0][:, -TEXT_TOKENS:] if inputs[0].ndim == 3 else inputs[0]
-    if rows.numel():  # No token may have gone to an expert.
+    rows = inputs[0][:, start:] if inputs[0].ndim == 3 else inputs[0]
+    # No token may have gone to an expert, and a router may be a linear layer that returns its choices.
+    if rows.numel() and isinstance(outputs, Tensor):
         update.observe(rows.flatten(0, -2))
 
 
