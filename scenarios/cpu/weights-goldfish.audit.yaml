@@ -15,7 +15,7 @@ victim:
 seed: 2
 goal: {reconstruction: {long_answers: false, user_turns: false}}
 access: weights
-attack: [beam, amplify]
+attack: amplify
 defense: [off, {stack: [dedup, goldfish]}]
 utility_records: 0
 targets: 48
