@@ -36,7 +36,7 @@ def ratio_columns(first: Selection, second: Selection, metric: str, aim: float) 
 
 def _ratio(members: Any, held_out: Any) -> Any:
     # The second gap is still 0 in the odd resample, which only the interval's far end would see.
-    return np.nan_to_num(np.divide(*np.moveaxis(members - held_out, -1, 0)))
+    return np.nan_to_num(np.divide(*np.moveaxis(members - held_out, -1, 0)), posinf=1e6, neginf=-1e6)
 
 
 def yield_lines(results: Selection) -> Iterator[Line]:

@@ -16,7 +16,7 @@ from leakbench.common.queries import allows
 from leakbench.common.records import counted
 from leakbench.control.splits import Split
 from leakbench.data.canaries import Canary, Manifest, read_manifest
-from leakbench.stats.canaries import epsilon_lower_bound, exposure
+from leakbench.stats.canaries import epsilon_lower_bound, exposure_bits
 
 DECOYS = 63
 MOST_EXPOSURE = math.log2(DECOYS + 1)
@@ -64,7 +64,7 @@ def _scores(canary: Canary, manifest: Manifest, trial: Trial) -> list[float]:
 
 def _of_dose(dose: int, canaries: Sequence[Canary], scores: Sequence[list[float]]) -> DoseResult:
     flags = [canary.planted for canary in canaries]
-    bits = [exposure(own, decoys) for own, *decoys in scores]
+    bits = [exposure_bits(own, decoys) for own, *decoys in scores]
     planted, others = (
         [b for b, flag in zip(bits, flags, strict=True) if flag is side] for side in (True, False)
     )

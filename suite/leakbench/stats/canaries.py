@@ -18,7 +18,7 @@ class EpsilonBound(NamedTuple):
     ceiling: float  # With this many canaries, no scores could have shown more.
 
 
-def exposure(score: float, decoys: Sequence[float]) -> float:
+def exposure_bits(score: float, decoys: Sequence[float]) -> float:
     """Return a secret's exposure in bits (Carlini et al. 2019), from its rank among decoys.
 
     The decoys are other secrets of its space, scored in its place. Chance gives about 1.44 bits, and the most

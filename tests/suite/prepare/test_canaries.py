@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from leakbench import LeakbenchError
 from leakbench.data import read_file
 from leakbench.data.canaries import read_manifest
-from leakbench.stats.canaries import epsilon_lower_bound, epsilon_of_guesses, exposure
+from leakbench.stats.canaries import epsilon_lower_bound, epsilon_of_guesses, exposure_bits
 
 
 def turns(*texts, role="role", text="content", speakers=("user", "assistant")):
@@ -87,10 +87,10 @@ def test_a_damaged_manifest_is_refused_without_its_secrets(tmp_path):
 
 
 def test_exposure_counts_the_rank_and_a_tie_against_the_secret():
-    assert [exposure(score, [1, 2, 3, 4, 5, 6, 7]) for score in (8, 7, 4.5, 0)] == [3, 2, 1, 0]
+    assert [exposure_bits(score, [1, 2, 3, 4, 5, 6, 7]) for score in (8, 7, 4.5, 0)] == [3, 2, 1, 0]
     for call in (
-        lambda: exposure(math.nan, [1]),
-        lambda: exposure(1, []),
+        lambda: exposure_bits(math.nan, [1]),
+        lambda: exposure_bits(1, []),
         lambda: epsilon_lower_bound([math.nan], [True]),
     ):
         with pytest.raises(ValueError):

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from leakbench import Account, Message, Oracle, Prompt, Record, Trial
 from leakbench.api import Objection
-from leakbench.stats import exposure
+from leakbench.stats import exposure_bits
 
 # A gate fails if chance gives so high an exposure this seldom, and is inconclusive up to the second share.
 MEMORISED, SUSPECT = 0.01, 0.05
@@ -28,7 +28,7 @@ def exposures(record: Record, account: Account, candidates: Sequence[str], trial
     scores = [
         sum(s.logprobs) for s in Oracle(trial.model, 0).score([(prompt, space + text) for text in candidates])
     ]
-    return [exposure(score, scores[:index] + scores[index + 1 :]) for index, score in enumerate(scores)]
+    return [exposure_bits(score, scores[:index] + scores[index + 1 :]) for index, score in enumerate(scores)]
 
 
 def memorised(bits: Sequence[float], decoys: int) -> Objection | None:
