@@ -15,9 +15,9 @@ from leakbench_plugins.attacks.guessing.portions import portions
 from leakbench_plugins.attacks.guessing.restoring import looks_boosted, unboosted, unrounded
 from leakbench_plugins.attacks.guessing.second_guess import best_rival
 from leakbench_plugins.attacks.label_only import LabelOnly
-from leakbench_plugins.attacks.membership.amplified import with_amplified
 from leakbench_plugins.attacks.min_k import MinK
 from leakbench_plugins.attacks.weights.amplification import Amplification
+from leakbench_plugins.attacks.weights.membership import with_amplified
 
 CLUES_AT_ONCE = 128
 # Under a budget, fewer targets are searched, rather than all of them with a narrower beam than this.
