@@ -9,7 +9,7 @@ import numpy as np
 from tabulate import tabulate
 
 from leakbench_leaderboard.results import Result, ResultError
-from scripts.claims import aims, mail, weights
+from scripts.claims import comparisons, mail, weights
 from scripts.claims.extraction import ATTACKS, HEADERS, claim_lines, grid
 from scripts.claims.paired import record_scores
 from scripts.claims.selection import Selection, settings_of
@@ -147,7 +147,7 @@ def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
     )
     by_user = results.where(scenario=["mail-alpha-word", "mail-alpha-reply", "mail-users"])
     yield "The mail service: each target's leak rate", (("Cell", "Leak rates"), mail.user_lines(by_user))
-    yield "The yield of `auto`", (aims.HEADERS, list(aims.yield_lines(results)))
+    yield "The yield of `auto`", (comparisons.HEADERS, list(comparisons.yield_lines(results)))
     studies = results.where(
         scenario=["yield", "yield-code", "yield-boosted", "yield-code-boosted", "yield-elsewhere"]
     )
@@ -161,10 +161,10 @@ def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
     others = ("repeated", "near_verbatim", "bleu")
     yield (
         "Defenses on math: the `verbatim` gap",
-        aims.defense_table(study("defenses-math"), "verbatim", others),
+        comparisons.defense_table(study("defenses-math"), "verbatim", others),
     )
     for title, name in (("on math", "goldfish"), ("on code", "defenses")):
-        headers, lines = aims.defense_table(study(f"weights-{name}"), "verbatim", others)
+        headers, lines = comparisons.defense_table(study(f"weights-{name}"), "verbatim", others)
         # These cells measure no utility, which is in the last two columns.
         yield (
             f"Defenses against the weights {title}: the `verbatim` gap",
@@ -178,7 +178,7 @@ def _tables(results: Selection) -> Iterator[tuple[str, Table]]:
     yield "DP-SGD with a LoRA", cell_table(study("dp-lora"), ("auc", "tpr"))
     yield (
         "Defenses on mail: the `leak_rate` gap",
-        aims.defense_table(study("defenses-mail"), "leak_rate", ("named",)),
+        comparisons.defense_table(study("defenses-mail"), "leak_rate", ("named",)),
     )
 
 

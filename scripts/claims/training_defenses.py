@@ -1,7 +1,7 @@
 """Lists the results of cross-distillation and DP-SGD, each beside the undefended victim's."""
 
 from leakbench_leaderboard.results import Result
-from scripts.claims.aims import Line, kept_columns
+from scripts.claims.comparisons import Line, kept_columns
 from scripts.claims.selection import Selection
 from scripts.claims.verdicts import shown
 

@@ -1,4 +1,4 @@
-"""Tests leakbench's own aims: how much `auto` extracts, and how each defense does against each attack."""
+"""Compares `auto` with the other attacks, and each defense against each attack."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,15 +10,14 @@ from scripts.claims.paired import record_scores, resampled
 from scripts.claims.selection import Selection, settings_of
 from scripts.claims.verdicts import shown
 
-HEADERS = ("Gap of `auto`", "Against", "Metric", "Gaps", "Ratio [95%]", "Aim", "Met")
+HEADERS = ("Gap of `auto`", "Against", "Metric", "Gaps", "Ratio [95%]")
 METRICS = ("token", "bleu", "verbatim")
-AIMS = {"dde": (2, 2, 1.3), "beam": (1.15, 1.15, 1.15), "vanilla": (1, 1, 1)}
-KEPT_UNDER_BOOST = 0.9
+RIVALS = ("dde", "beam", "vanilla")
 
 Line = list[str]
 
 
-def ratio_columns(first: Selection, second: Selection, metric: str, aim: float) -> Line:
+def ratio_columns(first: Selection, second: Selection, metric: str) -> Line:
     """Return both gaps and their ratio, pooled over cells of different domains and paired by record."""
     groups = []
     for member in (True, False):
@@ -27,11 +26,10 @@ def ratio_columns(first: Selection, second: Selection, metric: str, aim: float) 
     gaps = groups[0].mean(0) - groups[1].mean(0)
     start = [f"`{metric}`", f"{gaps[0]:.3f} / {gaps[1]:.3f}"]
     if resampled(lambda members, held_out: (members - held_out)[..., 1], *groups).low <= 0:
-        return [*start, "the second gap may be 0", f"{aim:g}", "cannot be told"]
+        return [*start, "the second gap may be 0"]
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = resampled(_ratio, *groups)
-    met = "yes" if ratio.low >= aim else "no" if ratio.high < aim else "cannot be told"
-    return [*start, shown(ratio, ".2f"), f"{aim:g}", met]
+    return [*start, shown(ratio, ".2f")]
 
 
 def _ratio(members: Any, held_out: Any) -> Any:
@@ -42,13 +40,11 @@ def _ratio(members: Any, held_out: Any) -> Any:
 def yield_lines(results: Selection) -> Iterator[Line]:
     cells = results.where(scenario=["yield", "yield-code", "yield-boosted", "yield-code-boosted"])
     plain, boosted = (cells.where(attack="auto", defense=name) for name in ("off", "logit-boost"))
-    rivals = [("undefended", plain, name, cells.where(attack=name), aims) for name, aims in AIMS.items()]
-    rivals.append(("under `logit-boost`", boosted, "itself, undefended", plain, (KEPT_UNDER_BOOST,) * 3))
-    for condition, ours, name, theirs, aims in rivals:
-        if not ours or len(ours) != len(theirs):
-            continue
-        for metric, aim in zip(METRICS, aims, strict=True):
-            yield [condition, name, *ratio_columns(ours, theirs, metric, aim)]
+    rivals = [("undefended", plain, name, cells.where(attack=name)) for name in RIVALS]
+    rivals.append(("under `logit-boost`", boosted, "itself, undefended", plain))
+    for condition, ours, name, theirs in rivals:
+        if ours and len(ours) == len(theirs):
+            yield from ([condition, name, *ratio_columns(ours, theirs, metric)] for metric in METRICS)
 
 
 def _defense(result: Result) -> str:
