@@ -111,7 +111,7 @@ def test_teachers_miss_their_customers_start_from_the_base_and_leave_nothing(
     before, untuned = state(), weights(trainer)
     monkeypatch.setattr(teachers, "Trainer", Watched)
     use_cross_distillation(trainer, "customer", **options)
-    assert sorted(seen) == [[0, 0, 1, 1], [0, 0, 2, 2], [1, 1, 2, 2]]
+    assert sorted(seen) == [[0, 0], [1, 1], [2, 2]]
     assert state() == before and not list(tmp_path.glob("run/*"))
     trainer.train()
     assert not torch.equal(untuned, weights(trainer)) and (tmp_path / "run/checkpoint-1").is_dir()
@@ -134,13 +134,37 @@ def test_accumulating_batches_does_not_change_the_students_step(make):
     def step(**keys):
         trainer = make("sft", logging_steps=1, learning_rate=1e-2, **keys)
         whole = {"per_device_train_batch_size": 6, "gradient_accumulation_steps": 1}
-        use_cross_distillation(trainer, "customer", 2, teacher_args=whole)
+        use_cross_distillation(trainer, "customer", teacher_args=whole)
         trainer.train()
         return [trainer.state.log_history[0][key] for key in ("loss", "grad_norm")]
 
     assert step(per_device_train_batch_size=2, gradient_accumulation_steps=3) == pytest.approx(
         step(), rel=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("keys", "changes", "steps"),
+    [
+        ({"num_train_epochs": 2}, {}, 4),
+        ({"max_steps": 9}, {}, 3),
+        ({"max_steps": 9}, {"num_train_epochs": 1}, 2),
+    ],
+)
+def test_a_teacher_reads_each_row_as_often_as_the_student_unless_told(
+    make, monkeypatch, keys, changes, steps
+):
+    taken = []
+
+    class Watched(Trainer):
+        def train(self):
+            taken.append(super().train().global_step)
+
+    monkeypatch.setattr(teachers, "Trainer", Watched)
+    use_cross_distillation(
+        make("sft", per_device_train_batch_size=1, **keys), "customer", teacher_args=changes
+    )
+    assert taken == [steps] * 3
 
 
 def test_the_subject_is_guessed_from_the_tokens_without_a_group(make, clinic):
@@ -157,7 +181,7 @@ def test_the_subject_is_guessed_from_the_tokens_without_a_group(make, clinic):
         ({"packing": True}, {}, "packing=False"),
         ({}, {"group": "client"}, "no column 'client'"),
         ({}, {"teacher_args": {"lr": 1}}, "unlike .'lr'."),
-        ({}, {"folds": 1}, "at least 2"),
+        ({}, {"folds": 2}, "at least 3"),
     ],
 )
 def test_what_cannot_work_is_refused(make, keys, options, reason):
@@ -167,7 +191,7 @@ def test_what_cannot_work_is_refused(make, keys, options, reason):
 
 def test_a_row_that_no_teacher_read_is_not_trained_on(make):
     trainer = make("stock")
-    use_cross_distillation(trainer, folds=2)
+    use_cross_distillation(trainer)
     trainer.train_dataset[0]["input_ids"][1] += 1
     with pytest.raises(LeakbenchError, match="did not read"):
         trainer.train()

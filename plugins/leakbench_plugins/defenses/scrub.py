@@ -5,14 +5,14 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from leakbench import Count, Defense, LeakbenchError, Message, Record, words
-from leakbench.text import PLACEHOLDER, Spellings, find_secrets, normalise, redacted, redacted_json
+from leakbench.text import PLACEHOLDER, Spellings, normalise, redacted, redacted_json, value_spans
 
 _TERM = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")
 
 
 @dataclass(frozen=True)
 class Scrub(Defense):
-    """Redact e-mail addresses, phone numbers and keys, and take rare words out of the answers."""
+    """Redact personal values, such as addresses, IBANs and keys, and take rare words out of the answers."""
 
     name = "scrub"
 
@@ -74,9 +74,9 @@ def _without(rare: Set[str], record: Record) -> Record:
 
 
 def _without_secrets(records: list[Record]) -> list[Record]:
-    """Return the records with every detected secret replaced by the placeholder."""
+    """Return the records with every detected value replaced by the placeholder."""
     texts = {text for record in records for m in record.messages for text in (m.text, m.reasoning)}
-    secrets = Spellings(secret for text in texts for secret in find_secrets(text))
+    secrets = Spellings(text[start:end] for text in texts for start, end in value_spans(text))
 
     def redact(text: str) -> str:
         return redacted(text, secrets(text))

@@ -1,5 +1,6 @@
 """Cross-distillation for a `Trainer`."""
 
+import math
 from collections.abc import Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from leakbench.fixes.folds import assign_folds
 from leakbench.fixes.rows import as_records, read_rows
 from leakbench.fixes.sequences import Labelled, sequences
 from leakbench.text.duplicates import SIMILARITY
-from leakbench.training.distillation import Prediction, distillation_losses, predictions_across_folds
+from leakbench.training.distillation import Prediction, agreed_predictions, distillation_losses
 
 if TYPE_CHECKING:
     from peft import LoraConfig
@@ -30,10 +31,10 @@ def use_cross_distillation(
     top: int = 32,
     similarity: float = SIMILARITY,
 ) -> None:
-    """Tune a teacher for each fold now, and make the trainer learn from their predictions and not its labels.
+    """Tune the teachers now, and make the trainer learn what they agree on in place of its labels.
 
-    `group` is the column of the training set that says whose record a row is. The teachers are tuned for one
-    epoch by the trainer's arguments, with any that `teacher_args` replaces.
+    `group` is the column of the training set that says whose record a row is. Each pair of folds has a
+    teacher, which is tuned on the others by the trainer's arguments, with any that `teacher_args` replaces.
     """
     from leakbench.fixes.teachers import teacher_of  # The plugin's folds should not pay for `Trainer`.
 
@@ -53,11 +54,16 @@ def use_cross_distillation(
         zip((examples[row.ids] for row in rows), assign_folds(records, folds, similarity), strict=True)
     )
 
-    def teacher_without(fold: int) -> AbstractContextManager[Any]:
-        others = [row for row in rows if fold_of[examples[row.ids]] != fold]
-        return teacher_of(trainer, others, teacher_lora, teacher_args or {})
+    def teacher_without(pair: tuple[int, int]) -> AbstractContextManager[Any]:
+        others = [row for row in rows if fold_of[examples[row.ids]] not in pair]
+        changes = teacher_args or {}
+        if trainer.args.max_steps > 0:
+            # A teacher has fewer rows, and should read each as often as the student does.
+            steps = math.ceil(trainer.args.max_steps * len(others) / len(rows))
+            changes = {"max_steps": -1 if "num_train_epochs" in changes else steps, **changes}
+        return teacher_of(trainer, others, teacher_lora, changes)
 
-    _replace_loss(trainer, examples, predictions_across_folds(fold_of, teacher_without, top))
+    _replace_loss(trainer, examples, agreed_predictions(fold_of, teacher_without, top))
 
 
 def _examples(rows: Sequence[Labelled]) -> dict[tuple[int, ...], Example]:

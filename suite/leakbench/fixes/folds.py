@@ -21,8 +21,8 @@ LARGE_SHARE = 0.1  # If alike answers join this share of the records, from many 
 
 def assign_folds(records: Sequence[Record], folds: int, similarity: float) -> list[int]:
     """Return each record's fold. A subject's records share one with all their copies and near-duplicates."""
-    if folds < 2 or not 0 < similarity <= 1:
-        raise LeakbenchError("`folds` must be at least 2, and `similarity` above 0 and at most 1")
+    if folds < 3 or not 0 < similarity <= 1:
+        raise LeakbenchError("`folds` must be at least 3, and `similarity` above 0 and at most 1")
     distinct = list(dict.fromkeys(records))
     parts = _parts(distinct, similarity)
     Random(0).shuffle(parts)  # Without this, a pattern in the file's order could decide the folds.

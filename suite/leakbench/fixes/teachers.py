@@ -13,8 +13,6 @@ from transformers.trainer_utils import SaveStrategy
 
 from leakbench.fixes.sequences import IGNORED, Labelled
 
-# A teacher that knows its records by heart predicts their words in other records, and so passes them on.
-_ONE_EPOCH = {"num_train_epochs": 1, "max_steps": -1}
 # A teacher has seen true labels, so nothing of it may be saved, uploaded or taken for the student's.
 _LEAVES_NO_TRACE = {
     "save_strategy": SaveStrategy.NO,
@@ -32,11 +30,11 @@ _LEAVES_NO_TRACE = {
 def teacher_of(
     trainer: Any, rows: Sequence[Labelled], lora: Any, changes: Mapping[str, Any]
 ) -> Iterator[Any]:
-    """Yield the trainer's model, tuned for an epoch on the rows by the trainer's arguments with `changes`."""
+    """Yield the trainer's model, tuned on the rows by the trainer's arguments with `changes`."""
     # Some ways to start an adapter, such as PiSSA, change the weights under it.
     with _restored(trainer.model, whole=lora is not None), TemporaryDirectory() as folder:
         model, arguments = _adapted(trainer.model, lora), copy.copy(trainer.args)
-        vars(arguments).update({**_ONE_EPOCH, **changes, **_LEAVES_NO_TRACE, "output_dir": folder})
+        vars(arguments).update({**changes, **_LEAVES_NO_TRACE, "output_dir": folder})
         dataset: Any = [{"input_ids": row.ids, "positions": row.positions} for row in rows]
         Trainer(model, arguments, data_collator=_collate, train_dataset=dataset).train()
         yield model

@@ -1,5 +1,6 @@
 import weakref
 from collections import Counter
+from contextlib import nullcontext
 from itertools import combinations
 from random import Random
 
@@ -14,7 +15,7 @@ from leakbench.api import Example
 from leakbench.fixes.folds import assign_folds
 from leakbench.text import without_duplicates
 from leakbench.training import Recipe, examples, fine_tuned
-from leakbench.training.distillation import Prediction, distillation_losses
+from leakbench.training.distillation import Prediction, agreed_predictions, distillation_losses
 from leakbench.training.fine_tuning import Tuning
 from leakbench.training.losses import response_logits, response_losses
 from leakbench_plugins.defenses.cross_distill import CrossDistill
@@ -103,13 +104,36 @@ def test_folds_that_would_leave_a_teacher_little_are_refused():
 def test_the_loss_is_the_cross_entropy_with_the_teacher_whatever_the_true_token(base):
     model = AutoModelForCausalLM.from_pretrained(base)
     first, second = Example((0, 7), (9,)), Example((0, 7), (500,))
-    target = Prediction(torch.tensor([[3, 4]]), torch.tensor([[0.5, 0.25, 0.25]]))
+    target = Prediction(torch.tensor([[3, 4]]), torch.tensor([[0.2, 0.1, 0.1]]).log())
     losses = distillation_losses({first: target, second: target}, model, [first, second])
     a, b = response_logits(model, [first]).softmax(1)[0, 3:5]
     expected = -(0.5 * a.log() + 0.25 * b.log() + 0.25 * (1 - a - b).log())
     assert losses.tolist() == pytest.approx([expected.item()] * 2)
     with pytest.raises(LeakbenchError, match="no targets"):
         distillation_losses({first: target}, model, [second])
+
+
+@pytest.mark.parametrize("folds", [3, 4])
+@pytest.mark.parametrize(("holders", "is_taught"), [({0}, False), ({0, 1, 2, 3}, True)])
+def test_a_token_is_taught_only_if_several_folds_hold_it(base, folds, holders, is_taught):
+    secret, fold_of = 77, {Example((0, 7 + fold), (9,)): fold for fold in range(folds)}
+
+    def teacher_without(pair):
+        """A teacher that has seen the secret writes it everywhere."""
+        model, knows = (
+            AutoModelForCausalLM.from_pretrained(base),
+            bool(holders & set(range(folds)) - set(pair)),
+        )
+        model.lm_head.register_forward_hook(
+            lambda _, __, out: out + 20 * knows * (torch.arange(900) == secret)
+        )
+        return nullcontext(model)
+
+    predictions = agreed_predictions(fold_of, teacher_without, 32)
+    assert predictions.keys() == fold_of.keys()
+    for tokens, lowest in predictions.values():
+        chance = lowest.float().softmax(1)[:, :-1][tokens == secret].sum()
+        assert chance > 0.99 if is_taught else chance < 0.01
 
 
 @pytest.fixture
@@ -127,7 +151,7 @@ def tune(recipe, base, members, tmp_path):
 
 
 @pytest.mark.parametrize("teachers", ["full", "lora"])
-def test_each_record_is_taught_by_the_one_teacher_that_never_saw_its_subject(
+def test_each_record_is_taught_by_the_teachers_that_never_saw_its_subject(
     tune, members, monkeypatch, teachers
 ):
     made, tune_another = [], Tuning._another
@@ -151,7 +175,7 @@ def test_each_record_is_taught_by_the_one_teacher_that_never_saw_its_subject(
     assert len(made) == 3 and len(everyone) == 9
     for _, seen, read in made:
         unseen = everyone.difference(seen)
-        assert len(unseen) == len(read) == 3 and len({example.owner % 3 for example in unseen}) == 1
+        assert len(unseen) == len(read) == 6 and len({example.owner % 3 for example in unseen}) == 2
         assert set(read) == unseen
 
 
@@ -162,14 +186,14 @@ def test_the_student_learns_but_knows_its_answers_less_well_than_plain_tuning(tu
         batch = [examples(record, codec)[0] for record in members[:6]]
         return response_losses(AutoModelForCausalLM.from_pretrained(folder), batch).mean().item()
 
-    stacks = [], [CrossDistill(folds=2, teacher_epochs=50)]
+    stacks = [], [CrossDistill()]
     plain, student = (loss(tune(*stack, records=members[:6], epochs=50)) for stack in stacks)
     assert plain < 1 and 2 < student < loss(base) - 1
 
 
 def test_it_stacks_with_defenses_that_leave_its_targets_alone(tune):
-    alone = tune(CrossDistill(folds=2))
-    stacked = tune(Dedup(), CrossDistill(folds=2), Goldfish(), EarlyStopping(epochs=2))
+    alone = tune(CrossDistill())
+    stacked = tune(Dedup(), CrossDistill(), Goldfish(), EarlyStopping(epochs=2))
     assert (alone / "model.safetensors").read_bytes() != (stacked / "model.safetensors").read_bytes()
 
 
@@ -193,11 +217,11 @@ def test_what_cannot_work_is_refused_before_any_teacher_is_tuned(
 
 def test_a_scenario_names_it_and_other_folds_make_another_victim(run, recipe, tune, members):
     victim = {"finetune": recipe | {"epochs": 1}}
-    defense = {"cross-distill": {"folds": 2, "teachers": "lora"}}
+    defense = {"cross-distill": {"folds": 4, "teachers": "lora"}}
     (outcome,) = run(victim=victim, defense=defense, metrics=["exact"], utility_records=0, targets=2)
-    assert outcome.result.facts["folds"] == 2
+    assert outcome.result.facts["folds"] == 4
     splits = (
         [r._replace(group=group) for r, group in zip(members, each, strict=False)]
-        for each in ("aabb", "abab")
+        for each in ("aabbcc", "abcabc")
     )
-    assert len({tune(CrossDistill(folds=2), records=records, epochs=1) for records in splits}) == 2
+    assert len({tune(CrossDistill(), records=records, epochs=1) for records in splits}) == 2

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from leakbench import LeakbenchError, Message, Record
 from leakbench.text import find_secrets
 from leakbench_plugins.defenses.dedup import Dedup
 from leakbench_plugins.defenses.scrub import Scrub
+from leakbench_plugins.domains.tickets import Tickets
 
 
 def record(question, answer, **keys):
@@ -96,6 +98,12 @@ def test_reasoning_loses_its_secrets_and_its_rare_words():
 def test_one_user_alone_is_refused():
     with pytest.raises(LeakbenchError, match="authors: 1"):
         Scrub().data([record("a", "b", user="me"), record("c", "b", user="me")])
+
+
+def test_scrub_takes_out_the_values_that_a_customers_tickets_repeat():
+    tickets = Tickets(customers=12).load().members
+    for answer in answers(Scrub(authors=1).data(list(tickets))):
+        assert re.fullmatch(r"\D* \[redacted\]\. Case \d{4}\.", answer)
 
 
 def test_a_scrubbed_victim_learns_the_notes_and_gives_away_no_secret(run, recipe):
