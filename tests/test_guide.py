@@ -31,8 +31,7 @@ def for_a_tiny_model(text, base):
 def test_the_guide_goes_from_a_leak_to_a_pass_and_its_page(make_base, command, capsys, monkeypatch, tmp_path):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     text = GUIDE.read_text()
-    as_written = os.environ.get("GUIDE_AS_WRITTEN")
-    if not as_written:
+    if not os.environ.get("GUIDE_AS_WRITTEN"):
         text = for_a_tiny_model(text, make_base(texts=[str(row) for row in Tickets(seed=1).rows()]))
     for code in blocks(text, "python"):
         Path(code.split()[1]).write_text(code)
@@ -52,12 +51,10 @@ def test_the_guide_goes_from_a_leak_to_a_pass_and_its_page(make_base, command, c
     advice = [
         sorted(shlex.split(line)[1:]) for line in failed[2].splitlines() if line.startswith("  leakbench ")
     ]
-    assert sorted(cleaning[0]) in advice and sorted(passed[0][:-4]) in advice
+    assert sorted(cleaning[0]) in advice and sorted(passed[0][:-2]) in advice
     assert "cross-distillation" in failed[2]
     audit = json.loads(Path("retrained-audit.json").read_text())
-    assert audit["accepted"] == ["membership"] and audit["weights_tested"] and audit["auc"] is not None
-    # Only the guide's own model needs its waiver.
-    assert {each["kind"] for each in audit["findings"]} <= ({"membership"} if as_written else set())
+    assert audit["findings"] == [] and audit["weights_tested"] and audit["auc"] is not None
     page = Path("report.html").read_text()
     assert "PASSED" in page and "better" in page and audit["digests"]["model"] in page
     assert int(before[2].split()[0]) >= 5 and after[2].startswith("0 of ")
