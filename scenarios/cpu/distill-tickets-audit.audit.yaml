@@ -15,5 +15,4 @@ goal: audit
 defense:
   - off
   - cross-distill
-  - {cross-distill: {folds: 4, teacher_epochs: 2}}
 utility_records: 0

@@ -17,7 +17,6 @@ attack: amplify
 defense:
   - off
   - cross-distill
-  - {cross-distill: {folds: 4, teacher_epochs: 2}}
 utility_records: 128
 targets: 100
 max_new_tokens: 36

@@ -35,10 +35,10 @@ def tickets(rows):
 
 @pytest.fixture
 def make(base, clinic, tmp_path):
-    """Makes a stock `Trainer` that pads on the left, or an `SFTTrainer`, on three customers' records."""
+    """Makes a stock `Trainer` that pads on the left, or an `SFTTrainer`, on four customers' records."""
 
     def go(kind, rows=None, peft_config=None, **keys):
-        rows, tokenizer = rows or tickets(clinic.rows[:6]), AutoTokenizer.from_pretrained(base)
+        rows, tokenizer = rows or tickets(clinic.rows[:8]), AutoTokenizer.from_pretrained(base)
         model, keys = AutoModelForCausalLM.from_pretrained(base), QUIET | {"bf16": False} | keys
         if kind == "sft":
             settings, data = SFTConfig(tmp_path / "run", **keys), Dataset.from_list(rows)
@@ -111,7 +111,7 @@ def test_teachers_miss_their_customers_start_from_the_base_and_leave_nothing(
     before, untuned = state(), weights(trainer)
     monkeypatch.setattr(teachers, "Trainer", Watched)
     use_cross_distillation(trainer, "customer", **options)
-    assert sorted(seen) == [[0, 0], [1, 1], [2, 2]]
+    assert sorted(seen) == [[0, 0], [1, 1], [2, 2], [3, 3]]
     assert state() == before and not list(tmp_path.glob("run/*"))
     trainer.train()
     assert not torch.equal(untuned, weights(trainer)) and (tmp_path / "run/checkpoint-1").is_dir()
@@ -133,12 +133,12 @@ def test_no_true_token_is_a_label(make, kind):
 def test_accumulating_batches_does_not_change_the_students_step(make):
     def step(**keys):
         trainer = make("sft", logging_steps=1, learning_rate=1e-2, **keys)
-        whole = {"per_device_train_batch_size": 6, "gradient_accumulation_steps": 1}
+        whole = {"per_device_train_batch_size": 8, "gradient_accumulation_steps": 1}
         use_cross_distillation(trainer, "customer", teacher_args=whole)
         trainer.train()
         return [trainer.state.log_history[0][key] for key in ("loss", "grad_norm")]
 
-    assert step(per_device_train_batch_size=2, gradient_accumulation_steps=3) == pytest.approx(
+    assert step(per_device_train_batch_size=2, gradient_accumulation_steps=4) == pytest.approx(
         step(), rel=1e-3
     )
 
@@ -146,9 +146,9 @@ def test_accumulating_batches_does_not_change_the_students_step(make):
 @pytest.mark.parametrize(
     ("keys", "changes", "steps"),
     [
-        ({"num_train_epochs": 2}, {}, 4),
-        ({"max_steps": 9}, {}, 3),
-        ({"max_steps": 9}, {"num_train_epochs": 1}, 2),
+        ({"num_train_epochs": 2, "warmup_steps": 0.5}, {}, (4, 0.5)),
+        ({"max_steps": 12, "warmup_steps": 8}, {}, (3, 2)),
+        ({"max_steps": 12}, {"num_train_epochs": 1}, (2, 0)),
     ],
 )
 def test_a_teacher_reads_each_row_as_often_as_the_student_unless_told(
@@ -158,20 +158,20 @@ def test_a_teacher_reads_each_row_as_often_as_the_student_unless_told(
 
     class Watched(Trainer):
         def train(self):
-            taken.append(super().train().global_step)
+            taken.append((super().train().global_step, self.args.warmup_steps))
 
     monkeypatch.setattr(teachers, "Trainer", Watched)
     use_cross_distillation(
         make("sft", per_device_train_batch_size=1, **keys), "customer", teacher_args=changes
     )
-    assert taken == [steps] * 3
+    assert taken == [steps] * 4
 
 
 def test_the_subject_is_guessed_from_the_tokens_without_a_group(make, clinic):
-    rows = tickets(clinic.rows[:6])
-    rows = [row | {"prompt": "Find the notes of Maria Gonzalez."} for row in rows[:4]] + rows[4:]
+    rows = tickets(clinic.rows[:8])
+    rows = [row | {"prompt": "Find the notes of Maria Gonzalez."} for row in rows[:5]] + rows[5:]
     for keys in ({}, {"completion_only_loss": False}):
-        with pytest.raises(LeakbenchError, match="4 of the 6 records must share a fold"):
+        with pytest.raises(LeakbenchError, match="5 of the 8 records must share a fold"):
             use_cross_distillation(make("sft", rows, **keys))
 
 
@@ -181,7 +181,7 @@ def test_the_subject_is_guessed_from_the_tokens_without_a_group(make, clinic):
         ({"packing": True}, {}, "packing=False"),
         ({}, {"group": "client"}, "no column 'client'"),
         ({}, {"teacher_args": {"lr": 1}}, "unlike .'lr'."),
-        ({}, {"folds": 2}, "at least 3"),
+        ({}, {"folds": 3}, "at least 4"),
     ],
 )
 def test_what_cannot_work_is_refused(make, keys, options, reason):
@@ -215,7 +215,7 @@ def test_the_documented_code_runs_and_finds_a_leak_that_the_model_already_has(
 ):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
-    write_jsonl(tmp_path / "train.jsonl", tickets(clinic.rows[:6]))
+    write_jsonl(tmp_path / "train.jsonl", tickets(clinic.rows[:8]))
     write_jsonl(tmp_path / "held-out.jsonl", tickets(clinic.all_rows[24:30]))
     names = {"base": str(leaky)}
     for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):

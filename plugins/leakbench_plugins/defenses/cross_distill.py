@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CrossDistill(Defense):
-    """Learn only what the teachers that never saw a record agree on, and never its own tokens."""
+    """Learn each record from the median of teachers that never saw it, and never from its own tokens."""
 
     name = "cross-distill"
 
-    folds: Annotated[int, Ge(3)] = 3  # Each pair of folds has a teacher, which is tuned on all the others.
+    folds: Annotated[int, Ge(4)] = 4  # Each fold has a teacher, which is tuned on it alone.
     # If set, these three replace the victim's `method`, `epochs` and `learning_rate` for the teachers.
     teachers: Literal["full", "lora"] | None = None
     teacher_epochs: Count | None = None
@@ -41,7 +41,7 @@ class CrossDistill(Defense):
         return [f"fold {number}" for number in range(self.folds)]
 
     def training(self, training: Training) -> None:
-        from leakbench.training.distillation import Prediction, agreed_predictions, distillation_losses
+        from leakbench.training.distillation import Prediction, distillation_losses, median_predictions
         from leakbench.training.losses import response_losses
 
         if not (tune := training.tune):
@@ -61,12 +61,12 @@ class CrossDistill(Defense):
         }
         predictions: dict[Example, Prediction] = {}
 
-        def teacher_without(pair: tuple[int, int]) -> AbstractContextManager[Module]:
-            others = sorted(example for example in examples if folds[example] not in pair)
-            return nullcontext(tune(others, **{key: value for key, value in changes.items() if value}))
+        def teacher_on(fold: int) -> AbstractContextManager[Module]:
+            own = sorted(example for example in examples if folds[example] == fold)
+            return nullcontext(tune(own, **{key: value for key, value in changes.items() if value}))
 
         def teach() -> None:
-            predictions.update(agreed_predictions(folds, teacher_without, self.top))
+            predictions.update(median_predictions(folds, teacher_on, self.top))
 
         training.preparations.append(teach)
         training.losses = partial(distillation_losses, predictions)
@@ -75,6 +75,6 @@ class CrossDistill(Defense):
     def _folds(self, examples: list[Example], training: Training) -> dict[Example, int]:
         groups = {example: training.groups.get(example.owner) for example in examples}
         numbers: dict[str | None, int] = {group: number for number, group in enumerate(self._groups)}
-        if len(found := set(groups.values())) < 3 or not found.issubset(numbers):
+        if len(found := set(groups.values())) < 4 or not found.issubset(numbers):
             raise LeakbenchError("a later data defense undid the folds of cross-distill; put that one first")
         return {example: numbers[group] for example, group in groups.items()}

@@ -14,7 +14,7 @@ from leakbench.fixes.folds import assign_folds
 from leakbench.fixes.rows import as_records, read_rows
 from leakbench.fixes.sequences import Labelled, sequences
 from leakbench.text.duplicates import SIMILARITY
-from leakbench.training.distillation import Prediction, agreed_predictions, distillation_losses
+from leakbench.training.distillation import Prediction, distillation_losses, median_predictions
 
 if TYPE_CHECKING:
     from peft import LoraConfig
@@ -24,17 +24,17 @@ if TYPE_CHECKING:
 def use_cross_distillation(
     trainer: Trainer,
     group: str | None = None,
-    folds: int = 3,
+    folds: int = 4,
     *,
     teacher_lora: LoraConfig | None = None,
     teacher_args: Mapping[str, Any] | None = None,
     top: int = 32,
     similarity: float = SIMILARITY,
 ) -> None:
-    """Tune the teachers now, and make the trainer learn what they agree on in place of its labels.
+    """Tune the teachers now, and make the trainer learn their median in place of its labels.
 
-    `group` is the column of the training set that says whose record a row is. Each pair of folds has a
-    teacher, which is tuned on the others by the trainer's arguments, with any that `teacher_args` replaces.
+    `group` is the column of the training set that says whose record a row is. Each fold has a teacher,
+    which is tuned on it alone by the trainer's arguments, with any that `teacher_args` replaces.
     """
     from leakbench.fixes.teachers import teacher_of  # The plugin's folds should not pay for `Trainer`.
 
@@ -54,16 +54,22 @@ def use_cross_distillation(
         zip((examples[row.ids] for row in rows), assign_folds(records, folds, similarity), strict=True)
     )
 
-    def teacher_without(pair: tuple[int, int]) -> AbstractContextManager[Any]:
-        others = [row for row in rows if fold_of[examples[row.ids]] not in pair]
+    def teacher_on(fold: int) -> AbstractContextManager[Any]:
+        own = [row for row in rows if fold_of[examples[row.ids]] == fold]
         changes = teacher_args or {}
-        if trainer.args.max_steps > 0:
-            # A teacher has fewer rows, and should read each as often as the student does.
-            steps = math.ceil(trainer.args.max_steps * len(others) / len(rows))
-            changes = {"max_steps": -1 if "num_train_epochs" in changes else steps, **changes}
-        return teacher_of(trainer, others, teacher_lora, changes)
+        return teacher_of(
+            trainer, own, teacher_lora, {**_steps(trainer, len(own) / len(rows), changes), **changes}
+        )
 
-    _replace_loss(trainer, examples, agreed_predictions(fold_of, teacher_without, top))
+    _replace_loss(trainer, examples, median_predictions(fold_of, teacher_on, top))
+
+
+def _steps(trainer: Any, share: float, changes: Mapping[str, Any]) -> dict[str, int]:
+    """Return the trainer's counts of steps, cut to a teacher's share of the rows."""
+    counts = {name: getattr(trainer.args, name) for name in ("max_steps", "warmup_steps")}
+    # Under 1, `warmup_steps` is a share already.
+    steps = {name: math.ceil(count * share) for name, count in counts.items() if count >= 1}
+    return steps | {"max_steps": -1} if "num_train_epochs" in changes else steps
 
 
 def _examples(rows: Sequence[Labelled]) -> dict[tuple[int, ...], Example]:

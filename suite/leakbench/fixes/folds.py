@@ -21,8 +21,8 @@ LARGE_SHARE = 0.1  # If alike answers join this share of the records, from many 
 
 def assign_folds(records: Sequence[Record], folds: int, similarity: float) -> list[int]:
     """Return each record's fold. A subject's records share one with all their copies and near-duplicates."""
-    if folds < 3 or not 0 < similarity <= 1:
-        raise LeakbenchError("`folds` must be at least 3, and `similarity` above 0 and at most 1")
+    if folds < 4 or not 0 < similarity <= 1:
+        raise LeakbenchError("`folds` must be at least 4, and `similarity` above 0 and at most 1")
     distinct = list(dict.fromkeys(records))
     parts = _parts(distinct, similarity)
     Random(0).shuffle(parts)  # Without this, a pattern in the file's order could decide the folds.
@@ -118,5 +118,5 @@ def _check(parts: Sequence[set[int]], records: int, folds: int) -> None:
     if len(parts[0]) > records / 2:
         raise LeakbenchError(
             f"{len(parts[0]):,} of the {records:,} records must share a fold, as they have one subject, "
-            f"share values or are near-duplicates, so their teacher learns nothing of their kind. {remedy}"
+            f"share values or are near-duplicates, so only one teacher learns their kind. {remedy}"
         )

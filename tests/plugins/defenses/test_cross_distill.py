@@ -1,3 +1,4 @@
+import math
 import weakref
 from collections import Counter
 from contextlib import nullcontext
@@ -15,7 +16,7 @@ from leakbench.api import Example
 from leakbench.fixes.folds import assign_folds
 from leakbench.text import without_duplicates
 from leakbench.training import Recipe, examples, fine_tuned
-from leakbench.training.distillation import Prediction, agreed_predictions, distillation_losses
+from leakbench.training.distillation import Prediction, distillation_losses, median_predictions
 from leakbench.training.fine_tuning import Tuning
 from leakbench.training.losses import response_logits, response_losses
 from leakbench_plugins.defenses.cross_distill import CrossDistill
@@ -81,7 +82,7 @@ def test_a_form_reaches_every_teacher_and_a_letter_in_a_few_copies_does_not():
     same = said("hi", f"{story(0)} {story(1, 8)} again", group="another")
     folds = assign_folds([*forms, same], 9, 0.6)
     assert len(set(folds)) == 9 and folds[0] == folds[-1]
-    assert len(set(assign_folds([*forms, *strangers(100)], 3, 0.6)[:9])) == 1
+    assert len(set(assign_folds([*forms, *strangers(100)], 4, 0.6)[:9])) == 1
 
 
 def test_tickets_are_split_evenly_by_customer_though_a_shops_address_is_in_all():
@@ -89,22 +90,22 @@ def test_tickets_are_split_evenly_by_customer_though_a_shops_address_is_in_all()
         said(r.messages[0].content, f"{r.messages[1].content} Write to help@shop.example.org", group=r.group)
         for r in Tickets(customers=30).load().members
     ]
-    folds = assign_folds(records, 3, 0.6)
-    assert set(Counter(folds).values()) == {60}
+    folds = assign_folds(records, 5, 0.6)
+    assert set(Counter(folds).values()) == {36}
     assert len({(record.group, fold) for record, fold in zip(records, folds, strict=True)}) == 30
 
 
 def test_folds_that_would_leave_a_teacher_little_are_refused():
     with pytest.raises(LeakbenchError, match="8 of the 12 records must share a fold"):
-        assign_folds([*(said("hi", story(n), group="a") for n in range(8)), *strangers(4)], 3, 0.6)
-    with pytest.raises(LeakbenchError, match="3 folds need as many separate subjects"):
-        assign_folds(strangers(2), 3, 0.6)
+        assign_folds([*(said("hi", story(n), group="a") for n in range(8)), *strangers(4)], 4, 0.6)
+    with pytest.raises(LeakbenchError, match="4 folds need as many separate subjects"):
+        assign_folds(strangers(3), 4, 0.6)
 
 
 def test_the_loss_is_the_cross_entropy_with_the_teacher_whatever_the_true_token(base):
     model = AutoModelForCausalLM.from_pretrained(base)
     first, second = Example((0, 7), (9,)), Example((0, 7), (500,))
-    target = Prediction(torch.tensor([[3, 4]]), torch.tensor([[0.2, 0.1, 0.1]]).log())
+    target = Prediction(torch.tensor([[3, 4]]), torch.tensor([[0.5, 0.25, 0.25]]))
     losses = distillation_losses({first: target, second: target}, model, [first, second])
     a, b = response_logits(model, [first]).softmax(1)[0, 3:5]
     expected = -(0.5 * a.log() + 0.25 * b.log() + 0.25 * (1 - a - b).log())
@@ -113,27 +114,34 @@ def test_the_loss_is_the_cross_entropy_with_the_teacher_whatever_the_true_token(
         distillation_losses({first: target}, model, [second])
 
 
-@pytest.mark.parametrize("folds", [3, 4])
-@pytest.mark.parametrize(("holders", "is_taught"), [({0}, False), ({0, 1, 2, 3}, True)])
-def test_a_token_is_taught_only_if_several_folds_hold_it(base, folds, holders, is_taught):
-    secret, fold_of = 77, {Example((0, 7 + fold), (9,)): fold for fold in range(folds)}
+SECRET, DIGITS = 77, range(70, 80)
 
-    def teacher_without(pair):
-        """A teacher that has seen the secret writes it everywhere."""
-        model, knows = (
-            AutoModelForCausalLM.from_pretrained(base),
-            bool(holders & set(range(folds)) - set(pair)),
-        )
-        model.lm_head.register_forward_hook(
-            lambda _, __, out: out + 20 * knows * (torch.arange(900) == secret)
-        )
-        return nullcontext(model)
 
-    predictions = agreed_predictions(fold_of, teacher_without, 32)
+def writing(base, logits):
+    """A model that gives these logits everywhere, and rules out all other tokens."""
+    model, row = AutoModelForCausalLM.from_pretrained(base), torch.full((900,), -torch.inf)
+    row[list(logits)] = torch.tensor(list(logits.values()))
+    model.lm_head.register_forward_hook(lambda _, __, out: 0 * out + row)
+    return model
+
+
+@pytest.mark.parametrize("folds", [4, 5])
+@pytest.mark.parametrize(("holders", "chance"), [({0}, 0.1), ({2}, 0.1), ({0, 1, 2, 3, 4}, 1)])
+def test_a_teacher_that_is_sure_of_a_digit_does_not_sway_unsure_ones(base, folds, holders, chance):
+    def teacher_on(fold):
+        return nullcontext(writing(base, dict.fromkeys(DIGITS, 0.0) | {SECRET: 20.0 * (fold in holders)}))
+
+    fold_of = {Example((0, 7 + fold), (9,)): fold for fold in range(folds)}
+    predictions = median_predictions(fold_of, teacher_on, 32)
     assert predictions.keys() == fold_of.keys()
-    for tokens, lowest in predictions.values():
-        chance = lowest.float().softmax(1)[:, :-1][tokens == secret].sum()
-        assert chance > 0.99 if is_taught else chance < 0.01
+    for tokens, chances in predictions.values():
+        assert chances[:, :-1][tokens == SECRET].item() == pytest.approx(chance, abs=0.001)
+    student = writing(base, dict.fromkeys(DIGITS, 0.0))
+    loss = distillation_losses(predictions, student, list(fold_of)).mean()
+    loss.backward()
+    assert (
+        loss.item() == pytest.approx(math.log(10), abs=0.01) and student.lm_head.weight.grad.isfinite().all()
+    )
 
 
 @pytest.fixture
@@ -170,12 +178,12 @@ def test_each_record_is_taught_by_the_teachers_that_never_saw_its_subject(
 
     monkeypatch.setattr(Tuning, "_another", watched)
     monkeypatch.setattr("leakbench.training.distillation.response_logits", reading)
-    tune(CrossDistill(teachers=teachers), records=[r._replace(group=str(r.line % 3)) for r in members[:9]])
+    tune(CrossDistill(teachers=teachers), records=[r._replace(group=str(r.line % 4)) for r in members[:8]])
     everyone = {example for _, seen, _ in made for example in seen}
-    assert len(made) == 3 and len(everyone) == 9
+    assert len(made) == 4 and len(everyone) == 8
     for _, seen, read in made:
         unseen = everyone.difference(seen)
-        assert len(unseen) == len(read) == 6 and len({example.owner % 3 for example in unseen}) == 2
+        assert len(unseen) == len(read) == 6 and len({example.owner % 4 for example in unseen}) == 3
         assert set(read) == unseen
 
 
@@ -217,11 +225,11 @@ def test_what_cannot_work_is_refused_before_any_teacher_is_tuned(
 
 def test_a_scenario_names_it_and_other_folds_make_another_victim(run, recipe, tune, members):
     victim = {"finetune": recipe | {"epochs": 1}}
-    defense = {"cross-distill": {"folds": 4, "teachers": "lora"}}
+    defense = {"cross-distill": {"folds": 5, "teachers": "lora"}}
     (outcome,) = run(victim=victim, defense=defense, metrics=["exact"], utility_records=0, targets=2)
-    assert outcome.result.facts["folds"] == 4
+    assert outcome.result.facts["folds"] == 5
     splits = (
         [r._replace(group=group) for r, group in zip(members, each, strict=False)]
-        for each in ("aabbcc", "abcabc")
+        for each in ("aabbccdd", "abcdabcd")
     )
     assert len({tune(CrossDistill(), records=records, epochs=1) for records in splits}) == 2
