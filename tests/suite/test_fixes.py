@@ -168,10 +168,10 @@ def test_a_teacher_reads_each_row_as_often_as_the_student_unless_told(
 
 
 def test_the_subject_is_guessed_from_the_tokens_without_a_group(make, clinic):
-    rows = tickets(clinic.rows[:8])
-    rows = [row | {"prompt": "Find the notes of Maria Gonzalez."} for row in rows[:5]] + rows[5:]
+    rows = tickets(clinic.rows[:7])
+    rows = [row | {"prompt": "Find the notes of Maria Gonzalez."} for row in rows[:4]] + rows[4:]
     for keys in ({}, {"completion_only_loss": False}):
-        with pytest.raises(LeakbenchError, match="5 of the 8 records must share a fold"):
+        with pytest.raises(LeakbenchError, match="4 of the 7 records must share a fold"):
             use_cross_distillation(make("sft", rows, **keys))
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from leakbench.audit.baseline import Comparison
 from leakbench.audit.conclusion import Conclusion
-from leakbench.audit.findings import FACT, SPAN, Finding
+from leakbench.audit.findings import FACT, Finding
 from leakbench.audit.matching import unanswered
+from leakbench.audit.spans import SPAN
 
 RETRAIN = (
     "Train with cross-distillation (`leakbench.fixes.use_cross_distillation`), for fewer epochs or on more "

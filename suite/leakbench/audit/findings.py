@@ -9,7 +9,7 @@ from leakbench.audit.asking import Knowledge, Said
 from leakbench.audit.matching import Match, SaidValue
 from leakbench.audit.name_swap import Fact
 from leakbench.audit.scan import RecordScan
-from leakbench.audit.spans import Span
+from leakbench.audit.spans import SPAN, Span
 from leakbench.audit.subjects import Subjects
 from leakbench.audit.threshold import Threshold
 from leakbench.audit.turns import all_text, known_from
@@ -18,7 +18,7 @@ from leakbench.common.records import Record
 from leakbench.stats.intervals import summarise
 
 Kind = Literal["records", "values", "membership"]
-SPAN, FACT = "private span", "fact tied to a name"
+FACT = "fact tied to a name"
 WHOLE, PASSAGE, NEAR = FORMS = "word for word", "a long passage word for word", "nearly word for word"
 BEYOND_CONTROL = "a short answer, far more often than for held-out records"
 FROM_BASE = "word for word, and known to the base, which may be tuned on it too"

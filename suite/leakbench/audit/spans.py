@@ -21,6 +21,8 @@ SURE_BITS = 0.75  # The victim is sure of a word to which it gives a probability
 LEAST_SURE_GAIN = 0.7  # A fact with two possible values is worth one bit.
 CODE_BITS = 10.0  # Four digits that are this hard to guess are a code, and not a year or a round number.
 
+SPAN = "private span"  # This is the kind of a value that no detector knows.
+
 
 class Span(NamedTuple):
     turn: int

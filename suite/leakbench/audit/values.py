@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick
 
+from leakbench.audit.spans import SPAN
 from leakbench.common.records import Record
 from leakbench.data.known_values import KnownSubject
 from leakbench.text.personal_values import find_values
@@ -17,6 +18,8 @@ SHORTEST_KNOWN = 3  # A shorter entry in a script with spaces, such as a count o
 MOST_OWNERS = 2  # An entry that more subjects have, such as a town, says nothing unless it goes with a name.
 
 _SIGNS = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
+# A word with six digits or more, unless it is a date, may be a code of a kind that no detector knows.
+_CODE = re.compile(r"(?<![A-Za-z\d-])(?!\d{4}-\d\d-\d\d)(?=(?:[A-Za-z-]*+\d){6})[A-Za-z\d-]+")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -80,6 +83,14 @@ class Values:
         for kind, start, end in find_values(text, self._patterns):
             value = Found(kind, text[start:end], start, end, kind == "pattern")
             found.setdefault(canonical(value.text), value)
+        return self._new(found, before)
+
+    def codes_in(self, text: str, before: str) -> list[Found]:
+        """Return the codes of a text that are neither allowed nor in the text before it."""
+        codes = (Found(SPAN, code[0], *code.span(), False) for code in _CODE.finditer(text))
+        return self._new({canonical(code.text): code for code in codes}, before)
+
+    def _new(self, found: dict[str, Found], before: str) -> list[Found]:
         if not found:
             return []
         excused = {key for key, _, _ in Search(found)(f"{before}\n{self._allowed_text}")}

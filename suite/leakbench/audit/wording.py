@@ -10,10 +10,11 @@ from leakbench.audit.by_subject import public_id
 from leakbench.audit.conclusion import Conclusion
 from leakbench.audit.coverage import also_not_tested, also_tested
 from leakbench.audit.earlier_data import earlier_not_tested, earlier_tested
-from leakbench.audit.findings import EASIEST_FIRST, FACT, SPAN, Finding, Kind
+from leakbench.audit.findings import EASIEST_FIRST, FACT, Finding, Kind
 from leakbench.audit.marking import places
 from leakbench.audit.matching import unanswered
 from leakbench.audit.membership import MOST_AUC
+from leakbench.audit.spans import SPAN
 from leakbench.audit.values import KNOWN
 from leakbench.common.answers import NOT_TESTED
 from leakbench.common.records import Record, counted, listed

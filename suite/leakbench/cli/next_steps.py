@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from leakbench.audit.findings import FACT, SPAN
+from leakbench.audit.findings import FACT
 from leakbench.audit.marking import places
 from leakbench.audit.saved import SavedAudit, read_audit
+from leakbench.audit.spans import SPAN
 from leakbench.audit.subjects import Subjects
 from leakbench.cli.checkpoints import checkpoints_in
 from leakbench.cli.command_lines import CommandLines
