@@ -15,4 +15,5 @@ goal: audit
 defense:
   - off
   - cross-distill
+  - {stack: [{scrub: {authors: 1}}, cross-distill]}
 utility_records: 0
