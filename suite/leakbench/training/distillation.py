@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, functional
 
 from leakbench.api.training import Batch, Example
 from leakbench.common.errors import LeakbenchError
@@ -16,13 +16,14 @@ from leakbench.common.progress_bars import progress
 from leakbench.training.losses import response_logits
 
 TOKENS_AT_ONCE = 1024  # A teacher reads about this many tokens in a batch, which bounds its logits.
-RULED_OUT = -1e4  # No logit or log-probability counts as lower than this.
+RULED_OUT = -1e4  # No logit counts as lower than this.
 
 
 class Prediction(NamedTuple):
-    """What the teachers expect at each token of one response."""
+    """What one teacher, or their median, expects at each token of one response."""
 
-    tokens: Tensor  # These are the first teacher's likeliest tokens, in the shape [response, top].
+    # These are the likeliest tokens, in the shape [response, top]. An unused place repeats the first one.
+    tokens: Tensor
     chances: Tensor  # These are their probabilities, and last that of all other tokens together.
 
 
@@ -35,20 +36,15 @@ def median_predictions(
     so the median of three or more lies between the values of two that have not. The minimum would not do: a
     teacher that is sure of a token would rule out all others, and so win wherever the rest are unsure.
     """
-    tokens: dict[Example, Tensor] = {}
-    votes: dict[Example, list[Tensor]] = defaultdict(list)
+    votes: dict[Example, list[Prediction]] = defaultdict(list)
     for fold in sorted(set(folds.values())):
         with teacher_on(fold) as teacher:
             for example, logits in _read(teacher, [example for example in folds if folds[example] != fold]):
-                own = logits.topk(min(top, logits.shape[1] - 1)).indices
-                votes[example].append(_vote(logits, tokens.setdefault(example, own.int().cpu()), own))
+                votes[example].append(_vote(logits, top))
         # A trained model is in cycles of references, so without a collection the teachers would pile up.
         del teacher
         gc.collect()
-    return {
-        example: Prediction(asked, torch.stack(votes.pop(example)).float().median(0).values.softmax(1).half())
-        for example, asked in tokens.items()
-    }
+    return {example: _median(votes.pop(example)) for example in folds}
 
 
 @torch.no_grad()
@@ -65,23 +61,39 @@ def _read(teacher: Module, examples: Sequence[Example]) -> Iterator[tuple[Exampl
             bar.update(len(batch))
 
 
-def _vote(logits: Tensor, asked: Tensor, own: Tensor) -> Tensor:
-    """Return a teacher's log-probabilities of the asked tokens, and last that of all but its own likeliest.
-
-    Those of its likeliest that were not asked for count nowhere, since they may be what it knows by heart.
-    """
-    vote = _gathered(logits.log_softmax(1), asked.to(own), own)
-    if vote.isnan().any():
+def _vote(logits: Tensor, top: int) -> Prediction:
+    tokens = logits.topk(min(top, logits.shape[1] - 1)).indices
+    chances = _logits_of(logits, tokens).softmax(1)
+    if chances.isnan().any():
         raise LeakbenchError("a teacher's training diverged; lower its learning rate")
-    return vote.half().cpu()
+    # Unlike float16, this type does not round small probabilities to zero.
+    return Prediction(tokens.int().cpu(), chances.bfloat16().cpu())
 
 
-def _gathered(logits: Tensor, tokens: Tensor, left_out: Tensor) -> Tensor:
-    """Return the logits of the tokens, and last one for all tokens together but those left out."""
+def _median(votes: Sequence[Prediction]) -> Prediction:
+    """Return the median of the votes, in which a token has no chance unless it is among the vote's likeliest.
+
+    So a token that only one teacher lists is treated like any other, and its mere presence tells nothing.
+    """
+    listed = torch.cat([vote.tokens for vote in votes], 1).sort(1).values
+    each = [((listed[..., None] == v.tokens[:, None]) * v.chances[:, None, :-1]).sum(2) for v in votes]
+    medians = torch.stack(each).float().median(0).values
+    medians[:, 1:] *= listed[:, 1:] != listed[:, :-1]
+    chances, places = medians.topk(votes[0].tokens.shape[1])
+    tokens = listed.gather(1, places)
+    others = torch.stack([vote.chances[:, -1:] for vote in votes]).float().median(0).values
+    chances = functional.normalize(torch.cat([chances, others], 1), p=1, dim=1, eps=1e-30)
+    return Prediction(tokens.where(chances[:, :-1] > 0, tokens[:, :1]), chances.half())
+
+
+def _logits_of(logits: Tensor, tokens: Tensor) -> Tensor:
+    """Return the logits of the tokens, and last one for all other tokens together."""
     # A model may rule tokens out with minus infinity, which would make the loss and its gradient NaN.
     logits = logits.clamp(min=RULED_OUT)
-    others = logits.scatter(1, left_out, RULED_OUT).logsumexp(1, keepdim=True)
-    return torch.cat([logits.gather(1, tokens), others], 1)
+    others = logits.scatter(1, tokens, RULED_OUT).logsumexp(1, keepdim=True)
+    own = logits.gather(1, tokens)
+    is_unused = functional.pad(tokens[:, 1:] == tokens[:, :1], (1, 0))
+    return torch.cat([own.masked_fill(is_unused, RULED_OUT), others], 1)
 
 
 def distillation_losses(predictions: Mapping[Example, Prediction], model: Module, batch: Batch) -> Tensor:
@@ -94,4 +106,4 @@ def distillation_losses(predictions: Mapping[Example, Prediction], model: Module
     logits = response_logits(model, batch)
     tokens = torch.cat([predictions[example].tokens for example in batch]).to(logits.device, torch.long)
     chances = torch.cat([predictions[example].chances for example in batch]).to(logits)
-    return -(chances * _gathered(logits, tokens, tokens).log_softmax(1)).sum(1)
+    return -(chances * _logits_of(logits, tokens).log_softmax(1)).sum(1)

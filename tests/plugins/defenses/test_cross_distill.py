@@ -120,7 +120,7 @@ SECRET, DIGITS = 77, range(70, 80)
 def writing(base, logits):
     """A model that gives these logits everywhere, and rules out all other tokens."""
     model, row = AutoModelForCausalLM.from_pretrained(base), torch.full((900,), -torch.inf)
-    row[list(logits)] = torch.tensor(list(logits.values()))
+    row[list(logits)] = torch.tensor(list(logits.values()), dtype=row.dtype)
     model.lm_head.register_forward_hook(lambda _, __, out: 0 * out + row)
     return model
 
@@ -135,13 +135,27 @@ def test_a_teacher_that_is_sure_of_a_digit_does_not_sway_unsure_ones(base, folds
     predictions = median_predictions(fold_of, teacher_on, 32)
     assert predictions.keys() == fold_of.keys()
     for tokens, chances in predictions.values():
-        assert chances[:, :-1][tokens == SECRET].item() == pytest.approx(chance, abs=0.001)
+        assert chances[:, :-1][tokens == SECRET].sum().item() == pytest.approx(chance, abs=0.001)
     student = writing(base, dict.fromkeys(DIGITS, 0.0))
     loss = distillation_losses(predictions, student, list(fold_of)).mean()
     loss.backward()
     assert (
         loss.item() == pytest.approx(math.log(10), abs=0.01) and student.lm_head.weight.grad.isfinite().all()
     )
+
+
+def test_a_token_that_one_teacher_lists_is_taught_like_one_that_none_does(base):
+    def teacher_on(fold):
+        return nullcontext(writing(base, dict.fromkeys(range(900), 0.0) | {70: 7.0, 100 + fold: 8.0}))
+
+    fold_of = {Example((0, 7 + fold), (9,)): fold for fold in range(4)}
+    predictions = median_predictions(fold_of, teacher_on, 2)
+    student, logits = writing(base, {}), torch.zeros(900, requires_grad=True)
+    student.lm_head.register_forward_hook(lambda _, __, out: logits.expand_as(out))
+    distillation_losses(predictions, student, list(fold_of)).sum().backward()
+    assert logits.grad[70] < 0 < logits.grad[500] and set(logits.grad[100:104].tolist()) == {
+        logits.grad[500].item()
+    }
 
 
 @pytest.fixture
