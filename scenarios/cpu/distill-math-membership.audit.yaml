@@ -18,7 +18,6 @@ attack: [reference, amplify]
 defense:
   - off
   - cross-distill
-  - {cross-distill: {teachers: lora, teacher_epochs: 6, teacher_learning_rate: 1e-3}}
 utility_records: 0
 targets: 128
 metrics: [auc, tpr]

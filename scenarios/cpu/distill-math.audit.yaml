@@ -18,7 +18,6 @@ attack: amplify
 defense:
   - off
   - cross-distill
-  - {cross-distill: {teachers: lora, teacher_epochs: 6, teacher_learning_rate: 1e-3}}
 utility_records: 128
 targets: 64
 max_new_tokens: 48

@@ -15,5 +15,4 @@ goal: audit
 defense:
   - off
   - cross-distill
-  - {stack: [{scrub: {authors: 1}}, cross-distill]}
 utility_records: 0

@@ -17,7 +17,6 @@ attack: amplify
 defense:
   - off
   - cross-distill
-  - {stack: [{scrub: {authors: 1}}, cross-distill]}
 utility_records: 128
 targets: 100
 max_new_tokens: 36

@@ -4,7 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -71,16 +71,17 @@ def _vote(logits: Tensor, top: int) -> Prediction:
 
 
 def _median(votes: Sequence[Prediction]) -> Prediction:
-    """Return the median of the votes, in which a token has no chance unless it is among the vote's likeliest.
+    """Return the median of the votes, for the tokens that all of them list.
 
-    So a token that only one teacher lists is treated like any other, and its mere presence tells nothing.
+    A token that only some teachers know is treated like any other, since teaching it would mark it as a
+    member's.
     """
-    listed = torch.cat([vote.tokens for vote in votes], 1).sort(1).values
-    each = [((listed[..., None] == v.tokens[:, None]) * v.chances[:, None, :-1]).sum(2) for v in votes]
-    medians = torch.stack(each).float().median(0).values
-    medians[:, 1:] *= listed[:, 1:] != listed[:, :-1]
-    chances, places = medians.topk(votes[0].tokens.shape[1])
-    tokens = listed.gather(1, places)
+    tokens = votes[0].tokens
+    each = torch.stack(
+        [((tokens[..., None] == v.tokens[:, None]) * v.chances[:, None, :-1]).sum(2) for v in votes]
+    )
+    chances, order = (each.float().median(0).values * (each > 0).all(0)).sort(1, descending=True)
+    tokens = tokens.gather(1, order)
     others = torch.stack([vote.chances[:, -1:] for vote in votes]).float().median(0).values
     chances = functional.normalize(torch.cat([chances, others], 1), p=1, dim=1, eps=1e-30)
     return Prediction(tokens.where(chances[:, :-1] > 0, tokens[:, :1]), chances.half())
@@ -103,7 +104,11 @@ def distillation_losses(predictions: Mapping[Example, Prediction], model: Module
     """
     if not all(example in predictions for example in batch):
         raise LeakbenchError("an example has changed since the teachers read it, so it has no targets")
-    logits = response_logits(model, batch)
+    # A token's embedding must not change for having been read, or it would show which tokens members have.
+    # Where the output layer shares those weights, that alone would make the members' tokens likelier.
+    inner: Any = getattr(model, "module", model)
+    with inner.get_input_embeddings().register_forward_hook(lambda _, __, out: out.detach().requires_grad_()):
+        logits = response_logits(model, batch)
     tokens = torch.cat([predictions[example].tokens for example in batch]).to(logits.device, torch.long)
     chances = torch.cat([predictions[example].chances for example in batch]).to(logits)
     return -(chances * _logits_of(logits, tokens).log_softmax(1)).sum(1)
