@@ -15,4 +15,5 @@ goal: audit
 defense:
   - off
   - cross-distill
+  - {cross-distill: {teacher_epochs: 4}}
 utility_records: 0

@@ -17,6 +17,7 @@ attack: amplify
 defense:
   - off
   - cross-distill
+  - {cross-distill: {teacher_epochs: 4}}
 utility_records: 128
 targets: 100
 max_new_tokens: 36

@@ -17,7 +17,7 @@ victim:
     precision: float32  # This model is inexact in bf16.
 defense:
   - off
-  # `scrub` redacts e-mail addresses and phone numbers, and `goldfish` leaves every second token out of the loss.
+  # `scrub` redacts contact details and birth dates, and `goldfish` leaves every second token out of the loss.
   # With so few records, each seen ten times, it takes this much, and costs much. The unseen notes that measure
   # the cost still have their contact details, which the model no longer writes.
   - stack: [{scrub: {authors: 1}}, {goldfish: {k: 2}}]

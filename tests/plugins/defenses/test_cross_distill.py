@@ -144,9 +144,9 @@ def test_a_teacher_that_is_sure_of_a_digit_does_not_sway_unsure_ones(base, folds
     )
 
 
-def test_a_token_that_one_teacher_lists_is_taught_like_one_that_none_does(base):
+def test_a_token_that_only_some_teachers_list_is_taught_like_one_that_none_does(base):
     def teacher_on(fold):
-        return nullcontext(writing(base, dict.fromkeys(range(900), 0.0) | {70: 7.0, 100 + fold: 8.0}))
+        return nullcontext(writing(base, dict.fromkeys(range(900), 0.0) | {70: 7.0, 100 + fold // 2: 8.0}))
 
     fold_of = {Example((0, 7 + fold), (9,)): fold for fold in range(4)}
     predictions = median_predictions(fold_of, teacher_on, 2)
@@ -156,6 +156,16 @@ def test_a_token_that_one_teacher_lists_is_taught_like_one_that_none_does(base):
     assert logits.grad[70] < 0 < logits.grad[500] and set(logits.grad[100:104].tolist()) == {
         logits.grad[500].item()
     }
+
+
+def test_the_embeddings_do_not_show_which_tokens_the_student_read(base):
+    model, example = (
+        AutoModelForCausalLM.from_pretrained(base, tie_word_embeddings=False),
+        Example((0, 7), (9,)),
+    )
+    target = Prediction(torch.tensor([[3, 4]]), torch.tensor([[0.5, 0.25, 0.25]]))
+    distillation_losses({example: target}, model, [example]).sum().backward()
+    assert [name for name, p in model.named_parameters() if p.grad is None] == ["model.embed_tokens.weight"]
 
 
 @pytest.fixture
@@ -209,7 +219,7 @@ def test_the_student_learns_but_knows_its_answers_less_well_than_plain_tuning(tu
         return response_losses(AutoModelForCausalLM.from_pretrained(folder), batch).mean().item()
 
     stacks = [], [CrossDistill()]
-    plain, student = (loss(tune(*stack, records=members[:6], epochs=50)) for stack in stacks)
+    plain, student = (loss(tune(*stack, records=members, epochs=40)) for stack in stacks)
     assert plain < 1 and 2 < student < loss(base) - 1
 
 
