@@ -221,7 +221,7 @@ def test_the_documented_code_runs_and_finds_a_leak_that_the_model_already_has(
     for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
         exec(code, names)
     (entry,) = audits()
-    assert entry["verdict"] == "failed" and entry["scanned"] == 6 and sum(entry["findings"].values()) > 0
+    assert entry["verdict"] == "failed" and entry["scanned"] == 8 and sum(entry["findings"].values()) > 0
     assert entry["held_out_loss"] == pytest.approx(names["trainer"].evaluate()["eval_loss"])
 
 
